@@ -1,0 +1,249 @@
+"""Is this a dev process? One pure function over facts; the first row that matches decides.
+
+SECURITY.md has the table. Evidence names a variable and the word found in it, never its value.
+"""
+
+from __future__ import annotations
+
+from . import commands
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import TypedDict
+
+    class Facts(TypedDict, total=False):
+        commands: list[list[str]]  # its own, then those of its supervisors
+        supervisord: bool
+        service: str  # a systemd service that it is in and the caller is not
+        listeners: list[tuple[str, int]]
+        terminal: bool
+        from_shell: bool  # it descends from the caller's shell
+        checkout: bool
+        temp: bool
+        launched: bool  # by `attach-repl run`
+        # Known only inside the process:
+        settings_module: str
+        databases: list[tuple[str, str, str]]  # where it is configured, host, name
+        django_debug: bool
+        flask_debug: bool
+
+
+_PRODUCTION = {"prod", "production", "prd", "staging", "stage", "stg", "preprod", "uat", "live"}
+_DEV_VARIABLES = ("APP_ENV", "ENV", "ENVIRONMENT", "DJANGO_ENV", "FLASK_ENV")
+_DEV_VALUES = ("dev", "development", "local", "test", "testing")
+_PLATFORMS = {
+    "KUBERNETES_SERVICE_HOST": "Kubernetes",
+    "DYNO": "Heroku",
+    "K_SERVICE": "Cloud Run",
+    "CLOUD_RUN_JOB": "Cloud Run",
+    "FLY_APP_NAME": "Fly",
+    "FLY_MACHINE_ID": "Fly",
+    "ECS_CONTAINER_METADATA_URI": "ECS",
+    "ECS_CONTAINER_METADATA_URI_V4": "ECS",
+    "AWS_LAMBDA_FUNCTION_NAME": "Lambda",
+    "LAMBDA_TASK_ROOT": "Lambda",
+}
+_HOST_KEYS = ("host", "hostaddr", "server", "source", "unix_socket")
+_NAME_KEYS = ("dbname", "database", "catalog", "service_name")
+_ESCAPES = {"odbc_connect=": "", "%3D": "=", "%3B": ";", "%2F": "/", "%20": " "}
+_DEV_PROGRAMS = {
+    **dict.fromkeys(("pytest", "py.test", "unittest", "nose2"), "a test runner"),
+    **dict.fromkeys(("ipykernel", "ipykernel_launcher"), "a notebook kernel"),
+    "http.server": "http.server",
+}
+
+
+class Verdict:
+    def __init__(self, row: int, reason: str) -> None:
+        self.row = row
+        self.reason = reason
+        self.accepted = row % 2 == 0
+
+
+def refusal(pid: int, verdict: Verdict, opt_out: str) -> str:
+    """The message for a process that may not be asked; empty for one that may."""
+    if opt_out:
+        return f"process {pid} opted out of remote debugging: {opt_out}. Restart it without that."
+    if verdict.accepted:
+        return ""
+    way_out = "If it is yours to debug, restart it with APP_ENV=development."
+    if verdict.row == 1:
+        way_out = "There is no override: use a process with dev settings and data."
+    return f"process {pid} is not a dev process: {verdict.reason}. {way_out}"
+
+
+def decide(facts: Facts, environ: dict[str, str], inside: bool = False) -> Verdict:
+    rows = (_production, _declared_dev, _platform, _dev_command, _deployment, _at_hand)
+    for row, evidence in enumerate(rows, 1):
+        for reason in evidence(facts, environ):
+            return Verdict(row, reason)
+    if inside:
+        return Verdict(6, "accepted from outside, and nothing inside says otherwise")
+    return Verdict(7, "nothing shows that it is one")
+
+
+def _words(text: str) -> set[str]:
+    """Its runs of letters, in lower case, and the words of any that is in camelCase."""
+    runs = "".join(letter if letter.isalpha() else " " for letter in text)
+    humps = "".join(
+        f" {letter}" if letter.isupper() and before.islower() else letter
+        for before, letter in zip(f" {runs}", runs, strict=False)
+    )
+    return {*runs.lower().split(), *humps.lower().split()}
+
+
+def _production(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    for source, text in _names(facts, environ):
+        for word in sorted(_words(text) & _PRODUCTION):
+            yield f"{source} has the word '{word}'"
+    for source, host, name in [*_databases(environ), *facts.get("databases", ())]:
+        in_host, in_name, banned = _words(host), _words(name), _PRODUCTION
+        if all(not one or one[0] in "/@" or is_loopback(one) for one in host.split(",")):
+            banned = banned - {"live", "stage"}
+            if in_name & {"dev", "local", "test"}:
+                in_name = set()
+        for part, words in (("host", in_host), ("name", in_name)):
+            for word in sorted(words & banned):
+                yield f"the database {part} in {source} has the word '{word}'"
+
+
+def _names(facts: Facts, environ: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Environment names and the last parts of settings modules, each with its source."""
+    for variable, value in environ.items():
+        if variable.endswith("_SETTINGS_MODULE"):
+            yield variable, _last_part(value)
+        elif (
+            variable.rpartition("_")[2] in ("ENV", "ENVIRONMENT", "STAGE")
+            or variable in ("DJANGO_CONFIGURATION", "ENV_FOR_DYNACONF")
+        ) and not (
+            variable in ("VIRTUAL_ENV", "NODE_ENV") or variable.startswith("CONDA_") or "/" in value
+        ):
+            yield variable, value
+    for command in facts.get("commands", ()):
+        yield "--settings", _last_part(commands.option(command, "--settings") or "")
+    yield "Django's settings module", _last_part(facts.get("settings_module", ""))
+
+
+def _last_part(module: str) -> str:
+    return module.removesuffix(".py").replace("/", ".").rpartition(".")[2]
+
+
+def _databases(environ: dict[str, str]) -> Iterator[tuple[str, str, str]]:
+    for variable, value in environ.items():
+        if variable.endswith(("DATABASE_URL", "DATABASE_URI", "DB_URL")):
+            if (
+                not value.lower()
+                .removeprefix("jdbc:")
+                .startswith(("sqlite", "spatialite", "file:"))
+            ):
+                yield from ((variable, host, name) for host, name in _hosts_and_names(value))
+        elif variable.endswith("DB_HOST") or variable == "PGHOST":
+            yield variable, value, ""
+        elif variable.endswith("DB_NAME") or variable == "PGDATABASE":
+            beside = "PGHOST" if variable == "PGDATABASE" else variable[:-4] + "HOST"
+            if "/" not in value and not value.endswith((".sqlite", ".sqlite3", ".db")):
+                # The host's own variable is judged first, so that a refusal names the right one.
+                yield beside, environ.get(beside, ""), ""
+                yield variable, environ.get(beside, ""), value
+
+
+def _hosts_and_names(url: str) -> Iterator[tuple[str, str]]:
+    """From a URL, with or without a scheme, or a string of `key=value` pairs."""
+    rest = url.partition("://")[2] or url
+    # A password may hold any character, and a query may hold an "@": try each place to start at.
+    starts = [at + 1 for at, letter in enumerate(rest) if letter == "@"]
+    before_query = rest.partition("?")[0]
+    if "@" not in before_query and not before_query.partition(":")[2][:1].isalpha():
+        starts.insert(0, 0)
+    for start in starts:
+        address, _, query = rest[start:].partition("?")
+        if "=" in address:
+            address, query = "", rest[start:]
+        elif "@" in address:
+            continue
+        for escape, letter in _ESCAPES.items():
+            query = query.replace(escape, letter).replace(escape.lower(), letter)
+        pairs = [pair.partition("=") for pair in query.replace("&", " ").replace(";", " ").split()]
+        given = [(key.lower(), value) for key, _, value in pairs]
+        host, _, name = address.replace("%2F", "/").replace("%2f", "/").partition("/")
+        hosts = [value for key, value in given if key in _HOST_KEYS]
+        for one in [name, *(value for key, value in given if key in _NAME_KEYS)]:
+            yield ",".join([host, *hosts]), one
+
+
+def is_loopback(host: str) -> bool:
+    """`host` may have a port, and brackets around an IPv6 address."""
+    if host.startswith("["):
+        host = host[1:].partition("]")[0]
+    elif host.count(":") == 1:
+        host = host.partition(":")[0]
+    host = host.lower().removeprefix("::ffff:")
+    numeric = host.startswith("127.") and host.replace(".", "").isdigit()
+    return numeric or host in ("localhost", "::1")
+
+
+def _declared_dev(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    for variable in _DEV_VARIABLES:
+        if (value := environ.get(variable, "").strip().lower()) in _DEV_VALUES:
+            yield f"{variable} is {value}"
+
+
+def _platform(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    for variable, platform in _PLATFORMS.items():
+        if variable in environ:
+            yield f"{variable} shows that it runs on {platform}"
+
+
+def _dev_command(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    for command in facts.get("commands", ()):
+        name, arguments = commands.program(command)
+        if name in _DEV_PROGRAMS:
+            yield f"it is {_DEV_PROGRAMS[name]}"
+        if name in ("manage", "django", "django-admin") and arguments[:1] == ["test"]:
+            yield "it is a test runner"
+        for tool, verb in (("flask", "run"), ("fastapi", "dev")):
+            if name == tool and verb in arguments:
+                yield f"its command has {tool} {verb}"
+        for word in ("runserver", "runserver_plus", "--reload"):
+            if word in arguments:
+                yield f"its command has {word}"
+    if facts.get("django_debug"):
+        yield "Django's DEBUG is on"
+    flask_variable = environ.get("FLASK_DEBUG", "").lower() not in ("", "0", "false", "no")
+    if facts.get("flask_debug") or flask_variable:
+        yield "Flask's debug mode is on"
+
+
+def _deployment(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    programs = [commands.program(command) for command in facts.get("commands", ())]
+    if facts.get("supervisord") or "SUPERVISOR_ENABLED" in environ:
+        yield "supervisord runs it"
+    if any(name == "fastapi" and "run" in arguments for name, arguments in programs):
+        yield "its command has fastapi run"
+    if facts.get("django_debug") is False:
+        yield "Django's DEBUG is False"
+    if environ.get("NODE_ENV", "").lower() == "production":
+        yield "NODE_ENV is production"
+    if facts.get("terminal") or facts.get("from_shell"):
+        return
+    if service := facts.get("service"):
+        yield f"it has no terminal and runs in the systemd service {service}"
+    for host, port in facts.get("listeners", ()):
+        if port in (80, 443):
+            yield f"it has no terminal and listens on port {port}"
+        for name, _ in programs:
+            if name.lower() in ("gunicorn", "uwsgi", "pyuwsgi") and not is_loopback(host):
+                yield f"it is {name}, has no terminal and listens beyond loopback"
+
+
+def _at_hand(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    for fact, reason in (
+        ("checkout", "it runs from a version-controlled checkout"),
+        ("temp", "it runs from the temp folder"),
+        ("terminal", "it has a terminal"),
+        ("from_shell", "it descends from your shell"),
+        ("launched", "attach-repl run started it"),
+    ):
+        if facts.get(fact):
+            yield reason

@@ -1,0 +1,165 @@
+"""Run code that awaits on the app's own event loop, where its pools, clients and locks belong."""
+
+from __future__ import annotations
+
+import _contextvars
+import _weakref
+import asyncio
+
+from . import app, threads
+from .errand import Errand
+from .stopping import Stopped
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Coroutine, Generator
+    from typing import Any
+
+    from .evaluation import Evaluation
+    from .session import Workspace
+    from .stopping import Stopper
+
+    Start = Callable[[], Coroutine[Any, Any, object]]
+
+_known: Callable[[], asyncio.AbstractEventLoop | None] = type(None)
+_tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
+
+
+class _OwnLoop(asyncio.SelectorEventLoop):
+    """For an app that runs none."""
+
+
+def running_loops() -> list[asyncio.AbstractEventLoop]:
+    """The app's, the main thread's first. uvloop does not say which thread is its own."""
+    main = threads.main_ident()
+    loops = [
+        loop
+        for loop in app.instances(asyncio.AbstractEventLoop)
+        if type(loop) is not _OwnLoop and _is_running(loop)
+    ]
+    return sorted(loops, key=lambda loop: getattr(loop, "_thread_id", main) != main)
+
+
+def _is_running(loop: asyncio.AbstractEventLoop) -> bool:
+    try:
+        return loop.is_running()
+    except Exception:  # an abstract loop, or one that is still being made
+        return False
+
+
+def app_loop() -> asyncio.AbstractEventLoop | None:
+    global _known
+    loop = _known()
+    if loop is None or not loop.is_running():
+        loop = next(iter(running_loops()), None)
+        _known = _weakref.ref(loop) if loop else type(None)
+    return loop
+
+
+def run(evaluation: Evaluation, workspace: Workspace, start: Start) -> object:
+    """Run a coroutine for an evaluation, from the session's thread, and wait for its value."""
+    errand = Errand()
+    stopper = evaluation.stopper
+    apps = app_loop()
+    loop = apps or _own_loop(workspace)
+
+    async def guarded() -> None:
+        watches.append(loop.call_later(0.02, cancel_if_stopped, asyncio.current_task()))
+        try:
+            errand.value = await Interruptible(start(), stopper)
+        except BaseException as error:  # even SystemExit must not reach the app's loop
+            errand.error = error
+        finally:
+            watches.pop().cancel()
+            errand.finish()
+
+    def cancel_if_stopped(task: Any) -> None:
+        if stopper.reason:
+            task.cancel()
+        else:
+            watches[0] = loop.call_later(0.02, cancel_if_stopped, task)
+
+    def begin() -> None:
+        if errand.claim():
+            task = loop.create_task(guarded(), name="attach-repl")
+            _tasks.add(task)
+            task.add_done_callback(_tasks.discard)
+
+    def notice_the_end(begun: bool) -> None:
+        if loop.is_closed():
+            raise Stopped if stopper.reason else RuntimeError("the app closed its event loop")
+
+    watches: list[asyncio.TimerHandle] = []
+    if apps is None:
+        errand.claim()
+        loop.run_until_complete(guarded())
+    else:
+        loop.call_soon_threadsafe(begin, context=_contextvars.copy_context())
+    ident = getattr(loop, "_thread_id", None) or threads.main_ident()
+    return errand.wait(evaluation, "the app's event loop", ident, notice_the_end)
+
+
+def _own_loop(workspace: Workspace) -> asyncio.AbstractEventLoop:
+    if "loop" not in workspace.kept:
+        loop = workspace.kept["loop"] = _OwnLoop()
+        workspace.at_end(lambda: _close(loop))
+    return workspace.kept["loop"]  # type: ignore[no-any-return]
+
+
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    try:
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+        loop.run_until_complete(loop.shutdown_asyncgens())
+    finally:
+        loop.close()
+
+
+class Interruptible:
+    """Awaits a coroutine so that a stop reaches it, and nothing else on the loop."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, object], stopper: Stopper) -> None:
+        self._coroutine = coroutine
+        self._stopper = stopper
+        self._apps_tasks = asyncio.all_tasks()
+
+    def __await__(self) -> Generator[Any, Any, object]:
+        resume: Callable[[Any], Any] = self._coroutine.send
+        given = None
+        while True:
+            try:
+                request = self._stopper.call(resume, given)
+            except StopIteration as end:
+                return end.value
+            try:
+                if self._is_the_apps(request):
+                    yield from self._wait_aside(request)
+                else:
+                    yield request
+                resume, given = self._coroutine.send, None
+            except BaseException as error:
+                resume, given = self._coroutine.throw, error
+
+    def _is_the_apps(self, request: object) -> bool:
+        """A task from before, or a bare future that the evaluated code itself awaits."""
+        if isinstance(request, asyncio.Task):
+            return request in self._apps_tasks
+        if children := getattr(request, "_children", None):  # of `gather`
+            return any(child in self._apps_tasks for child in children)
+        innermost: Any = self._coroutine
+        while hasattr(innermost.cr_await, "cr_await"):
+            innermost = innermost.cr_await
+        evaluated: bool = innermost.cr_code.co_filename.startswith(threads.EVALUATED)
+        return evaluated and asyncio.isfuture(request)
+
+    def _wait_aside(self, future: Any) -> Generator[Any, Any, None]:
+        """Cancelling a task cancels what it awaits. A stop must not do that to the app's."""
+        future._asyncio_future_blocking = False
+        try:
+            yield from asyncio.wait([future]).__await__()
+        except asyncio.CancelledError:
+            if not self._stopper.reason:  # the code's own cancellation, with its usual effect
+                future.cancel()
+            raise

@@ -1,0 +1,173 @@
+"""The `import` of everything in this package, when it runs inside an app.
+
+- Our modules load under a private name and stay out of `sys.modules`, so that they clash with no
+  other copy of us and no reloader watches them.
+- `posix`, `time`, `_thread` and `select` are new copies, which no monkey-patch has touched.
+- Any other import is of the standard library. A project file of the same name, say `token.py`, is
+  never run, and stays what the app's own import finds.
+
+Our own modules need no lock that a stopped evaluation could leave held: one is published only when
+it is whole, and when two threads race, both use the first one published.
+"""
+
+import builtins
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PACKAGE = "_attach_repl"
+_UNPATCHED = ("posix", "time", "_thread", "select")
+
+_machinery: "Any" = sys.modules["_frozen_importlib"]
+_files: "Any" = sys.modules["_frozen_importlib_external"]
+_private: "dict[str, Any]" = {}
+_importing: "list[int]" = []
+_unfinished: "dict[tuple[int, str], Any]" = {}
+
+_VERSION = "{}.{}".format(*sys.version_info) + "t" * ("t" in sys.abiflags)
+_STDLIB = (
+    getattr(sys, "_stdlib_dir", None) or f"{sys.base_prefix}/{sys.platlibdir}/python{_VERSION}"
+)
+_PATH = [
+    _STDLIB,
+    *(p for p in sys.path if f"{p}".endswith("lib-dynload")),
+    f"{_STDLIB}/lib-dynload",
+]
+
+
+def begin(**unpatched: object) -> None:
+    _private.update(unpatched)
+    _private[PACKAGE] = package = type(sys)(PACKAGE)
+    package.__path__ = [__file__.rpartition("/")[0]]
+    # Like the hooks of `lifecycle`, these cannot be unregistered, and do nothing once we are gone.
+    _private["posix"].register_at_fork(before=_before_fork, after_in_child=_importing.clear)
+
+
+def _before_fork() -> None:
+    try:
+        _finish_imports()
+        if sys.version_info >= (3, 12):
+            ours("forkwarning").expect(sys._getframe().f_back)
+    except Exception:  # CPython would print it in the app's log
+        pass
+
+
+def ours(name: str) -> "Any":
+    return _module(f"{PACKAGE}.{name}")
+
+
+def _import(
+    name: str, scope: "Any" = None, _: object = None, fromlist: "Any" = (), level: int = 0
+) -> object:
+    if level:
+        base = scope["__package__"].rsplit(".", level - 1)[0]
+        name = f"{base}.{name}" if name else base
+    top = name.partition(".")[0]
+    # C code that we call, a `__repr__` for one, imports through us too. It passes [].
+    if top != PACKAGE and (fromlist == [] or top not in sys.stdlib_module_names):
+        return _machinery.__import__(name, {}, {}, fromlist or ())
+    if top in _UNPATCHED and not scope["__name__"].startswith(f"{PACKAGE}."):
+        if top in sys.builtin_module_names or top not in _shadowed():
+            return _machinery.__import__(name)  # a library module, which the app may come to share
+    module = _module(name)
+    if not fromlist:
+        return _module(top)
+    if hasattr(module, "__path__"):
+        for item in fromlist:
+            if item != "*" and not hasattr(module, item):
+                _module(f"{name}.{item}")
+    return module
+
+
+_BUILTINS = {**vars(builtins), "__import__": _import}
+
+
+class _GuardedLoader(_files.SourceFileLoader):  # type: ignore[misc]
+    def exec_module(self, module: object) -> None:
+        vars(module)["__builtins__"] = _BUILTINS
+        exec(self.get_code(self.name), vars(module))
+
+
+def _module(name: str) -> "Any":
+    me = _private["_thread"].get_ident()
+    if module := _private.get(name) or _unfinished.get((me, name)):
+        return module
+    _importing.append(me)
+    try:
+        return _load(name, me)
+    finally:
+        if me in _importing:
+            _importing.remove(me)
+
+
+def _finish_imports() -> None:
+    """Before a fork: the child would inherit importlib's lock on a module that we are importing."""
+    me, pause = _private["_thread"].get_ident(), _private["_thread"].allocate_lock()
+    pause.acquire()
+    for _ in range(1000):
+        if not set(_importing) - {me}:
+            break
+        pause.acquire(timeout=0.001)
+
+
+def _load(name: str, me: int) -> "Any":
+    top = name.partition(".")[0]
+    parent_name, _, leaf = name.rpartition(".")
+    parent = _module(parent_name) if parent_name else None
+    private = top == PACKAGE or top in _UNPATCHED
+    if not private:
+        loaded = name in sys.modules and _is_stdlib(sys.modules.get(top))
+        shadowed = set() if loaded else _shadowed()
+        if loaded or (not shadowed and _STDLIB in sys.path):
+            return _machinery._gcd_import(name)
+        private = top in shadowed
+
+    spec = _machinery.BuiltinImporter.find_spec(name) or _files.PathFinder.find_spec(
+        name, parent.__path__ if parent else _PATH
+    )
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+    if spec.origin.endswith(".py"):
+        spec.loader = _GuardedLoader(name, spec.origin)
+    if private:
+        module = _unfinished[me, name] = _machinery.module_from_spec(spec)
+        alias = f"{PACKAGE}_{name}"
+        if top != PACKAGE and spec.origin.endswith(".py"):  # it may look for itself in sys.modules
+            module.__name__, sys.modules[alias] = alias, module
+        try:
+            spec.loader.exec_module(module)
+        finally:
+            del _unfinished[me, name]
+            sys.modules.pop(alias, None)
+        module = _private.setdefault(name, module)
+    else:
+        module = _machinery._load(spec)
+    if parent:
+        setattr(parent, leaf, module)
+    return module
+
+
+def _is_stdlib(module: object) -> bool:
+    return module is not None and (getattr(module, "__file__", None) or _STDLIB).startswith(
+        tuple(_PATH)
+    )
+
+
+def _shadowed() -> "set[str]":
+    """The standard library's names that mean a file of the project to this app."""
+    names = {name for name in sys.stdlib_module_names if name in sys.modules}
+    names = {name for name in names if not _is_stdlib(sys.modules.get(name))}
+    for folder in list(sys.path):
+        if folder == _STDLIB:
+            break
+        try:
+            entries = _private["posix"].listdir(folder or ".")
+        except (OSError, TypeError):
+            continue
+        for name in {entry.partition(".")[0] for entry in entries} & sys.stdlib_module_names:
+            spec = _files.PathFinder.find_spec(name, [folder])
+            if spec and spec.loader and spec.origin:  # and so no data file or bare folder
+                names.add(name)
+    return names - set(sys.builtin_module_names)

@@ -1,0 +1,76 @@
+"""Unix sockets and small files, for both ends. The warm path imports this: keep it light."""
+
+import _socket
+import posix
+import sys
+
+_MAX_ADDRESS = 103
+SEND_FLAGS = getattr(_socket, "MSG_NOSIGNAL", 0)  # the app may have SIGPIPE set to kill it
+
+
+def open_socket(path: bytes, listen: bool) -> _socket.socket:
+    """A non-blocking socket that listens at `path`, or is connected to it."""
+    sock = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    folder = -1
+    try:
+        prepare(sock)
+        address = path
+        if len(path) > _MAX_ADDRESS and sys.platform == "linux":
+            parent, _, name = path.rpartition(b"/")
+            folder = posix.open(parent, posix.O_RDONLY)
+            address = b"/proc/self/fd/%d/%s" % (folder, name)
+        if listen:
+            sock.bind(address)
+            posix.chmod(path, 0o600)  # nobody can connect before listen()
+            sock.listen(256)
+        else:
+            sock.connect(address)
+    except BaseException:
+        sock.close()
+        raise
+    finally:
+        if folder >= 0:
+            posix.close(folder)
+    return sock
+
+
+def prepare(sock: _socket.socket) -> None:
+    sock.setblocking(False)
+    if sys.platform == "darwin":
+        sock.setsockopt(_socket.SOL_SOCKET, 0x1022, 1)  # SO_NOSIGPIPE
+
+
+def peer(sock: _socket.socket) -> tuple[int, int]:
+    """The pid and uid at the other end, as the kernel knows them."""
+    if sys.platform == "linux":
+        pid, uid, _ = memoryview(sock.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast(
+            "I"
+        )
+        return pid, uid
+    else:
+        # At level SOL_LOCAL: LOCAL_PEERPID, and LOCAL_PEERCRED's struct xucred.
+        return sock.getsockopt(0, 2), memoryview(sock.getsockopt(0, 1, 76)).cast("I")[1]
+
+
+def read(path: "str | bytes", limit: int = 1 << 16) -> bytes:
+    """The start of a file, or nothing if it cannot be read."""
+    try:
+        fd = posix.open(path, posix.O_RDONLY | posix.O_NONBLOCK)
+        try:
+            return posix.read(fd, limit)
+        finally:
+            posix.close(fd)
+    except (OSError, ValueError):
+        return b""
+
+
+def process_stat(pid: "int | str") -> list[bytes]:
+    """The fields of Linux's /proc/PID/stat, from the state on. Elsewhere, none."""
+    return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+def remove(path: "str | bytes") -> None:
+    try:
+        posix.unlink(path)
+    except OSError:
+        pass
