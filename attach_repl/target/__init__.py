@@ -1,0 +1,1 @@
+"""Which process, and may we? psutil is used here alone."""

@@ -1,0 +1,173 @@
+"""Which process holds the app's state? Decisions only: every fact comes from `Process`."""
+
+from __future__ import annotations
+
+from ..server.commands import option
+from .process import Process
+
+_RELOAD_MARKS = ("RUN_MAIN", "WERKZEUG_RUN_MAIN")
+_WATCHERS = ("watchfiles", "watchmedo", "watchdog.watchmedo", "hupper")
+_TASK_WORKERS = (
+    "celery",
+    "celeryd",
+    "rq",
+    "rqworker",
+    "dramatiq",
+    "huey_consumer",
+    "arq",
+    "taskiq",
+)
+_TOOLING = (
+    *("attach-repl", "attach_repl", "pylsp", "pyls", "jedi-language-server", "lsp_server"),
+    *("pyright", "pyright-langserver", "basedpyright-langserver", "ruff", "ruff-lsp", "mypy"),
+    *("dmypy", "mypy.dmypy", "black", "blackd", "pylint", "flake8", "pre-commit", "pip"),
+    *("jupyter", "jupyter-lab", "jupyter-notebook", "jupyter-server", "jupyterlab"),
+    *("debugpy.adapter", "run-jedi-language-server"),
+)
+_TOOLING_PATHS = ("/debugpy/adapter", "/debugpy/launcher", "/jedi/inference/", "/bundled/tool/")
+
+
+def workers(process: Process) -> list[Process] | None:
+    """Those that it supervises, perhaps none just now. None if it is no supervisor."""
+    if not process.python:
+        if process.program in ("uv", "uvx") or (_is_shell(process) and "-c" in process.arguments):
+            return [child for child in process.children if child.python or workers(child)] or None
+        return None
+    if process.program in _WATCHERS:
+        return _offspring(process)
+    marked = [child for child in process.children if _is_reloaded_copy(child, process)]
+    if marked or _runs_a_copy_of_itself(process):
+        return marked
+    own = [child for child in _offspring(process) if _is_spawned(child) or _is_fork(child, process)]
+    if _manages_workers(process):
+        return own
+    if process.program.lower() in ("uwsgi", "pyuwsgi", "hypercorn") and not _is_forked(process):
+        return own or None
+    # A script that calls uvicorn.run hands its socket on. A pool's workers are given none.
+    return [
+        one for one in own if _is_spawned(one, "spawn_main") and one.listeners & process.listeners
+    ] or None
+
+
+def leaves(process: Process) -> list[Process]:
+    """The processes that hold the state: this one, or its workers, or theirs."""
+    below = workers(process)
+    return [process] if below is None else [leaf for one in below for leaf in leaves(one)]
+
+
+def supervisor(process: Process) -> Process | None:
+    """The Python process that supervises this one."""
+    for above in process.ancestors[:2]:  # a fork server or a shell may stand between
+        if above.python and process in (workers(above) or ()):
+            return above
+    return None
+
+
+def supervisors(process: Process) -> list[Process]:
+    above = supervisor(process)
+    return [above, *supervisors(above)] if above else []
+
+
+def reloads(process: Process) -> bool:
+    """Does this supervisor replace its worker when a file is saved?"""
+    if "--reload" in process.arguments or process.program in _WATCHERS:
+        return True
+    if process.program == "fastapi":
+        return "dev" in process.arguments
+    return not _manages_workers(process) and process.program.lower() not in ("uwsgi", "hypercorn")
+
+
+def role(process: Process) -> str:
+    """One of: tooling, supervisor, worker, helper, server, kernel, script."""
+    if process.program in _TOOLING or any(
+        p in w for p in _TOOLING_PATHS for w in process.command[:3]
+    ):
+        return "tooling"
+    if workers(process) is not None:
+        return "supervisor"
+    if supervisor(process):
+        return "worker"
+    if _is_spawned(process, "") or _is_forked(process):
+        return "helper"
+    if process.program in ("ipykernel", "ipykernel_launcher"):
+        return "kernel"
+    return "server" if process.listeners or process.program in _TASK_WORKERS else "script"
+
+
+def _is_shell(process: Process) -> bool:
+    return process.program.lstrip("-") in ("sh", "bash", "dash", "zsh", "fish", "ksh", "tcsh", "nu")
+
+
+def callers_shell(me: Process) -> list[Process]:
+    """Our ancestors up to the nearest shell. With no shell, our parent stands in for one."""
+    line = []
+    for ancestor in me.ancestors:
+        if ancestor.pid == 1 or ancestor.program in ("systemd", "launchd", "sshd", "supervisord"):
+            break
+        line.append(ancestor)
+        if _is_shell(ancestor):
+            return line
+    return line[:1]
+
+
+def _is_spawned(process: Process, how: str = "spawn_main|forkserver") -> bool:
+    """Did `multiprocessing` start it, in one of these ways?"""
+    text = " ".join(process.command)
+    started = "from multiprocessing." in text or "from billiard." in text
+    return started and any(way in text for way in how.split("|"))
+
+
+def _offspring(process: Process) -> list[Process]:
+    """Its children without `multiprocessing`'s own, and with those of a fork server."""
+    found = []
+    for child in process.children:
+        if _is_spawned(child, "forkserver") and not _is_spawned(process, "forkserver"):
+            found += child.children
+        elif not _is_spawned(child, "resource_tracker"):
+            found.append(child)
+    return found
+
+
+def _is_fork(child: Process, parent: Process) -> bool:
+    titled = (
+        child.program in ("gunicorn", "granian", "celeryd", "uWSGI") and child.exe == parent.exe
+    )
+    return child.command == parent.command or (titled and child.program == parent.program)
+
+
+def _is_forked(process: Process) -> bool:
+    return process.parent is not None and _is_fork(process, process.parent)
+
+
+def _is_reloaded_copy(child: Process, parent: Process) -> bool:
+    return child.arguments == parent.arguments and any(
+        mark in child.environ and mark not in parent.environ for mark in _RELOAD_MARKS
+    )
+
+
+def _runs_a_copy_of_itself(process: Process) -> bool:
+    """Django's and Flask's reloaders, by their commands."""
+    words = set(process.arguments)
+    if (
+        any(mark in process.environ for mark in _RELOAD_MARKS)
+        or {"--noreload", "--no-reload"} & words
+    ):
+        return False
+    flask = process.program == "flask" and "run" in words and bool({"--debug", "--reload"} & words)
+    return flask or process.arguments[:1] == ["runserver"]
+
+
+def _manages_workers(process: Process) -> bool:
+    name, words = process.program, process.arguments
+    if _is_forked(process):
+        return False
+    if name in ("uvicorn", "fastapi"):
+        reloading = "--reload" in words or ("dev" in words[:1] and "--no-reload" not in words)
+        count = option(words, "--workers") or process.environ.get("WEB_CONCURRENCY", "1")
+        return reloading or count not in ("", "0", "1")
+    if name in ("celery", "celeryd"):
+        joined = next((word[2:] for word in words if word.startswith("-P")), "")
+        pool = option(words, "--pool", "-P") or joined or "prefork"
+        in_process = name == "celeryd" and not process.children  # its title may hide the pool
+        return "worker" in " ".join(words) and pool in ("prefork", "processes") and not in_process
+    return name == "gunicorn" or (name == "granian" and not process.python.endswith("t"))
