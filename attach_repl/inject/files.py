@@ -1,0 +1,109 @@
+"""The files of one attach: the lock, the bootstrap and its ticket. All are named PID-START.*."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .. import server
+from ..errors import Failure
+from ..server import protocol, unix
+from ..state import Folder
+
+PACKAGE = os.path.dirname(os.path.abspath(server.__file__))
+
+
+@contextmanager
+def lock(folder: Folder, stem: str, deadline: float) -> Iterator[None]:
+    """One client attaches at a time, since a second `remote_exec` would overwrite the first."""
+    path = f"{stem}.lock"
+    while True:
+        with _writing(folder):
+            fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(fd).st_nlink:  # else its last holder has removed it
+                break
+        except BlockingIOError:
+            time.sleep(0.01)
+        os.close(fd)
+        if time.monotonic() > deadline:
+            raise Failure("attach", "another client is still attaching to it. Try again.")
+    try:
+        yield
+    finally:
+        with folder:
+            unix.remove(path)
+        os.close(fd)
+
+
+@contextmanager
+def _writing(folder: Folder) -> Iterator[None]:
+    try:
+        with folder:
+            yield
+    except OSError as error:
+        raise Failure(
+            "attach",
+            f"cannot write in {folder.host}: {error.strerror}. Free some space, or set "
+            "ATTACH_REPL_DIR to a private folder that you can write.",
+        ) from None
+
+
+def bootstrap_source() -> str:
+    with open(f"{PACKAGE}/bootstrap.py", encoding="utf-8") as file:
+        return file.read()
+
+
+def base_order(entry: str) -> dict[str, object]:
+    """Which server to load, and which of its modules starts it."""
+    return {"package": os.fsencode(PACKAGE), "version": protocol.VERSION, "entry": entry}
+
+
+class Bootstrap:
+    """A bootstrap that is live while we hold its ticket open. Its file goes unless it may fire."""
+
+    def __init__(self, folder: Folder, stem: str, order: dict[str, object]) -> None:
+        stem += f".{os.urandom(4).hex()}"
+        self.path = f"{stem}.py"
+        self.may_fire = False
+        self._folder = folder
+        self._ticket = f"{stem}.ticket"
+        self._fd = -1
+        self._unread = b""
+        order = {**order, **base_order("lifecycle"), "ticket": os.fsencode(self._ticket)}
+        self.text = f"{bootstrap_source()}\narrive({order!a})\n"
+
+    def __enter__(self) -> Bootstrap:
+        try:
+            with _writing(self._folder):
+                os.mkfifo(self._ticket, 0o600)
+                self._fd = os.open(self._ticket, os.O_RDWR)
+                fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                with open(fd, "w", encoding="utf-8") as file:
+                    file.write(self.text)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._folder:
+            unix.remove(self._ticket)
+            if not self.may_fire:
+                unix.remove(self.path)
+        if self._fd >= 0:
+            os.close(self._fd)
+
+    def next_report(self, seconds: float) -> str:
+        """The bootstrap's next line, or nothing if none comes in that time."""
+        poll = select.poll()
+        poll.register(self._fd, select.POLLIN)
+        if not self._unread and poll.poll(seconds * 1000):
+            self._unread = os.read(self._fd, 1 << 16)
+        line, _, self._unread = self._unread.partition(b"\0")
+        return line.decode(errors="replace")
