@@ -1,0 +1,285 @@
+"""The Python API: a connection that lasts, typed results, and an exception for each failure."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from . import client, pasted
+from .answer import Answer
+from .errors import Failure
+from .server.protocol import VERSION
+
+__version__ = VERSION
+
+
+class ErrorInfo(NamedTuple):
+    """What went wrong: the `error` of `--json`."""
+
+    kind: str
+    type: str | None
+    message: str
+    traceback: str | None
+    still_running: bool
+
+
+class Result:
+    """One evaluation, with the fields of `--json`. Each is worked out only when it is read."""
+
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
+
+    @property
+    def ok(self) -> bool:
+        return not self._answer.kind
+
+    @property
+    def pid(self) -> int | None:
+        return self._answer.pid
+
+    @property
+    def repr(self) -> str | None:
+        """None unless the code ended in an expression."""
+        return self._answer.done.get("repr")
+
+    @property
+    def type(self) -> str | None:
+        return self._answer.done.get("type")
+
+    @property
+    def has_value(self) -> bool:
+        """Is the result plain JSON data that fits the cap?"""
+        return "value" in self._answer.done
+
+    @cached_property
+    def value(self) -> Any:
+        """The result as JSON data; None unless `has_value`."""
+        return json.loads(self._answer.done.get("value", "null"))
+
+    @property
+    def stdout(self) -> str:
+        return "".join(self._answer.stdout)
+
+    @property
+    def stderr(self) -> str:
+        return "".join(self._answer.stderr)
+
+    @property
+    def truncated(self) -> bool:
+        return "truncated" in self._answer.done
+
+    @property
+    def notes(self) -> list[str]:
+        return self._answer.notes
+
+    @property
+    def elapsed_ms(self) -> float:
+        return float(self._answer.done.get("elapsed_ms", 0))
+
+    @property
+    def error(self) -> ErrorInfo | None:
+        return None if self.ok else ErrorInfo(**self.to_dict()["error"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        document: dict[str, Any] = json.loads(self._answer.to_json())
+        return document
+
+    def __repr__(self) -> str:
+        outcome = f"=> {self.repr}" if self.ok else f"!! {self._answer.kind}"
+        return f"<Result of process {self.pid} {outcome[:200]}>"
+
+
+class Error(Exception):
+    """Any failure. `result` has what was printed before it."""
+
+    kind: ClassVar[str] = ""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        assert result.error
+        self.result = result
+        _, self.type, self.message, self.traceback, self.still_running = result.error
+
+    def __str__(self) -> str:
+        headline = ": ".join(filter(None, (self.type, self.message)))
+        return "\n".join(filter(None, (headline, self.traceback)))
+
+
+class EvaluationError(Error):
+    """The code raised, or does not parse."""
+
+    kind = "exception"
+
+
+class UsageError(Error):
+    """A bad argument, input past a limit, or a target that is ambiguous."""
+
+    kind = "usage"
+
+
+class RefusedError(Error):
+    """Another user's process, not a dev process, or one that opted out."""
+
+    kind = "refused"
+
+
+class AttachError(Error):
+    """The process could not be reached. No code ran."""
+
+    kind = "attach"
+
+
+class LostError(Error):
+    """The process went away after the code was sent. The code may have run."""
+
+    kind = "lost"
+
+
+class EvaluationTimeout(Error):
+    """The evaluation ran past its timeout."""
+
+    kind = "timeout"
+
+
+class EvaluationInterrupted(Error):
+    """`Connection.interrupt` or a detach stopped the evaluation."""
+
+    kind = "interrupted"
+
+
+_ERRORS = {error.kind: error for error in Error.__subclasses__()}
+
+
+def _error(answer: Answer) -> Error:
+    return _ERRORS.get(answer.kind, Error)(Result(answer))
+
+
+class LastingClient(client.Client):
+    """A client for many calls, which can say when it had to start afresh. The prompt has one."""
+
+    def __init__(
+        self, target: str, session: str, exact: bool, attach_timeout: float, keep: bool = False
+    ) -> None:
+        super().__init__(target, session, exact, attach_timeout, keep)
+        self._known = (self.pid, self._connection)
+
+    def news(self) -> str:
+        """A note, given once, if the process or the connection is not the one of last time."""
+        pid, connection = self._known
+        if self._connection is connection or self._connection is None:
+            return ""
+        self._known = (self.pid, self._connection)
+        forgot = self._keep and not self._session
+        if connection is None or (pid == self.pid and not forgot):
+            return ""
+        what = "the app reloaded: now in" if pid != self.pid else "connected again to"
+        return f"{what} process {self.pid}." + " Variables start empty." * forgot
+
+    def was_stopped_here(self, answer: Answer) -> bool:
+        """By Ctrl-C or `interrupt`, and not by another client's detach."""
+        return answer.kind == "interrupted" and (self._interrupted or self._connection is None)
+
+
+class Connection:
+    """An app to ask. Made by `connect`. Threads that share one take turns."""
+
+    def __init__(self, lasting: LastingClient, notes: list[str]) -> None:
+        self._client = lasting
+        self._notes = notes  # for the next result
+        self._turn = threading.Lock()
+        self._closed = False
+        self._asked_to_stop = False
+
+    @property
+    def pid(self) -> int:
+        """The process last reached. It changes when the app reloads."""
+        assert self._client.pid
+        return self._client.pid
+
+    def eval(
+        self,
+        code: str,
+        *,
+        timeout: float = client.TIMEOUT,
+        max_output: int = client.MAX_OUTPUT,
+        main_thread: bool = False,
+        check: bool = True,
+    ) -> Result:
+        """Evaluate `code` in the app. A failure raises an `Error`, unless `check` is false.
+
+        `timeout` is in seconds and `max_output` in characters; 0 lifts either limit.
+        """
+        with self._turn:
+            if self._closed:
+                raise _error(Answer().fail(Failure("usage", "the connection is closed.")))
+            self._asked_to_stop = False
+            answer = self._client.evaluate(
+                pasted.clean(code), timeout, int(max_output), main_thread, value=True
+            )
+            if news := self._client.news():
+                self._notes.append(news)
+            if self._notes:
+                answer.notes[:0], self._notes = self._notes, []
+            if "error" in answer.done:
+                # Ctrl-C has stopped the evaluation; it must stop the caller's program too.
+                if self._client.was_stopped_here(answer) and not self._asked_to_stop:
+                    raise KeyboardInterrupt
+                if check:
+                    raise _error(answer)
+        return Result(answer)
+
+    def interrupt(self) -> None:
+        """Stop the evaluation that another thread is waiting for."""
+        self._asked_to_stop = True
+        self._client.interrupt()
+
+    def close(self) -> None:
+        """Hang up, and stop any evaluation under way. The server stays in the app."""
+        self._closed = True
+        while not self._turn.acquire(timeout=0.02):
+            self.interrupt()
+        try:
+            self._client.close()
+        finally:
+            self._turn.release()
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{'closed ' * self._closed}Connection to process {self.pid}>"
+
+
+def connect(
+    target: int | str | os.PathLike[str],
+    session: str | None = None,
+    *,
+    exact: bool = False,
+    attach_timeout: float = client.ATTACH_TIMEOUT,
+) -> Connection:
+    """Attach to a PID, a ":PORT" or the app that runs from a folder. Raises an `Error`.
+
+    A named `session` keeps variables for as long as the process lives, as `--session` does.
+    """
+    name = os.path.abspath(target) if isinstance(target, os.PathLike) else str(target)
+    greeting = Answer()
+    try:
+        if not attach_timeout >= 0:
+            raise Failure("usage", "attach_timeout must not be negative.")
+        lasting = LastingClient(name, session or "", exact, attach_timeout)
+        try:
+            lasting.request("status", {}, greeting.add)
+        except BaseException:
+            lasting.close()
+            raise
+    except Failure as failure:
+        raise _error(greeting.fail(failure)) from None
+    lasting.news()
+    return Connection(lasting, greeting.notes)

@@ -1,0 +1,81 @@
+"""The private folder that holds the sockets, the bootstraps and the audit log."""
+
+import os
+import pwd
+import stat
+
+from .errors import Failure
+
+_MOVE = "Set ATTACH_REPL_DIR to a private folder that you can write."
+
+
+def invoking_uid() -> int:
+    """The user behind sudo, else this one."""
+    sudo_uid = os.environ.get("SUDO_UID", "")
+    return int(sudo_uid) if os.geteuid() == 0 and sudo_uid.isdecimal() else os.geteuid()
+
+
+class Folder:
+    """One user's folder. Inside `with folder:` root acts as that user, so the files are theirs."""
+
+    def __init__(self, uid: int) -> None:
+        self.uid = uid
+        self.root = os.path.abspath(os.environ.get("ATTACH_REPL_DIR") or self._default())
+        self.host = f"{self.root}/{os.uname().nodename.replace('/', '_').lstrip('.') or 'host'}"
+        self._were: list[tuple[int, int]] = []
+
+    def _default(self) -> str:
+        try:
+            # Not $HOME, on which an agent's shell and a person's may differ.
+            return f"{pwd.getpwuid(self.uid).pw_dir}/.local/state/attach-repl"
+        except KeyError:
+            raise Failure("attach", f"user {self.uid} has no home folder. {_MOVE}") from None
+
+    def __enter__(self) -> None:
+        self._were.append((os.geteuid(), os.getegid()))
+        if os.geteuid() != self.uid:
+            try:
+                os.setegid(pwd.getpwuid(self.uid).pw_gid)
+            except KeyError:
+                os.setegid(int(os.environ.get("SUDO_GID", self.uid)))
+            os.seteuid(self.uid)
+
+    def __exit__(self, *_: object) -> None:
+        uid, gid = self._were.pop()
+        if os.geteuid() != uid:
+            os.seteuid(uid)
+            os.setegid(gid)
+
+    def socket(self, pid: int) -> bytes:
+        return os.fsencode(f"{self.host}/{pid}.sock")
+
+    def exists(self) -> bool:
+        """Raises Failure if it is there and not private."""
+        return self.is_private(self.root) and self.is_private(self.host)
+
+    def is_private(self, path: str) -> bool:
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return False
+        if not stat.S_ISDIR(status.st_mode):
+            fault = "is a symlink or a file, not a folder. Remove it"
+        elif status.st_uid != self.uid:
+            fault = f"belongs to user {status.st_uid}, not {self.uid}. Remove it"
+        elif status.st_mode & 0o777 != 0o700:
+            fault = f"has mode {status.st_mode & 0o777:o}. Run `chmod 700` on it"
+        else:
+            return True
+        raise Failure("attach", f"refusing to use {path}: it {fault}, or set ATTACH_REPL_DIR.")
+
+    def create(self) -> None:
+        with self:
+            for path in (self.root, self.host):
+                if not self.is_private(path):
+                    try:
+                        os.makedirs(path, 0o700, exist_ok=True)
+                        os.chmod(path, 0o700)
+                    except OSError as error:
+                        message = f"cannot create {path}: {error.strerror}. {_MOVE}"
+                        raise Failure("attach", message) from None
+                    self.is_private(path)
