@@ -1,0 +1,118 @@
+"""The one parser of arguments. `argparse` would take half the time that a warm call has."""
+
+from __future__ import annotations
+
+import os
+
+from .. import client
+from ..errors import Failure
+
+# Each option: what it takes, the commands that have it, and its line in the help.
+OPTIONS = {
+    "--session": ("NAME", "evaluate", "keep variables across calls (or ATTACH_REPL_SESSION)"),
+    "--json": ("", "evaluate ls doctor log detach", "print one JSON document, for failures too"),
+    "--timeout": ("SECONDS", "evaluate", "stop the evaluation; default 30, 0 for none"),
+    "--attach-timeout": ("SECONDS", "evaluate detach doctor mcp", "give up attaching; default 10"),
+    "--max-output": ("CHARS", "evaluate", "cap the whole reply; default 16000, 0 for none"),
+    "--main-thread": ("", "evaluate", "run on the main thread; the app waits meanwhile"),
+    "--exact": ("", "evaluate detach doctor log", "this very PID, even if it is a supervisor"),
+    "--file": ("FILE", "evaluate", "read the code from a file (also -f)"),
+    "--last": ("N", "log", "show the last N evaluations; default 20, 0 for all"),
+    "--mcp": ("", "init", "also add the MCP server to .mcp.json"),
+    "--dry-run": ("", "init", "show what would change, and write nothing"),
+    "--help": ("", "", "show help (also -h)"),
+    "--version": ("", "", "show the version"),
+}
+_SHORT = {"-f": "--file", "-h": "--help"}
+
+# Each command, with the least and the most words that it takes.
+COMMANDS = {
+    "ls": (0, 0),
+    "detach": (1, 1),
+    "doctor": (0, 1),
+    "log": (0, 1),
+    "run": (1, 1 << 30),
+    "mcp": (0, 1),
+    "init": (0, 1),
+}
+
+
+class Arguments:
+    command = "evaluate"
+    topic = ""  # of the help
+    session = ""
+    json = False
+    timeout = client.TIMEOUT
+    attach_timeout = client.ATTACH_TIMEOUT
+    max_output = client.MAX_OUTPUT
+    main_thread = False
+    exact = False
+    file: str | None = None
+    last = 20
+    mcp = False
+    dry_run = False
+    help = False
+    version = False
+
+    def __init__(self) -> None:
+        self.words: list[str] = []  # after the command's name, if it has one
+        self.session = os.environ.get("ATTACH_REPL_SESSION", "")
+
+
+def parse(argv: list[str]) -> Arguments:
+    parsed = Arguments()
+    words, given, rest = parsed.words, [], iter(argv)
+    for word in rest:
+        name, equals, value = _SHORT.get(word, word).partition("=")
+        if word == "--":
+            words.extend(rest)
+        elif not (name.startswith("--") and name[2:3].isalpha()):  # `-1` and `-x` are code
+            words.append(word)
+            if words[0] == "run" and len(words) > 1:  # the rest is the app's
+                words.extend(rest)
+        elif name not in OPTIONS:
+            raise Failure("usage", f"there is no option {name}. See --help; code may follow `--`.")
+        else:
+            given.append(name)
+            text = value if equals else next(rest, None) if OPTIONS[name][0] else None
+            setattr(parsed, name[2:].replace("-", "_"), _value(name, text))
+
+    if words[:1] == ["help"]:
+        parsed.help = bool(words.pop(0))
+    if words and words[0] in COMMANDS:
+        parsed.command = words.pop(0)
+    if parsed.help or parsed.version:
+        parsed.topic, parsed.command = parsed.command, "help"
+        return parsed
+    for name in given:
+        if parsed.command not in OPTIONS[name][1].split():
+            where = "a call with code" if parsed.command == "evaluate" else f"`{parsed.command}`"
+            raise Failure("usage", f"{name} is no option of {where}. See --help.")
+    least, most = COMMANDS.get(parsed.command, (1, 1 << 30))
+    if len(words) < least:
+        what = "a command: `attach-repl run -- python app.py`"
+        what = what if parsed.command == "run" else "a target: a PID, :PORT or a folder"
+        raise Failure("usage", f"give {what}. See --help.")
+    if len(words) > most:
+        raise Failure("usage", f"`{parsed.command}` does not take {words[most]!r}. See --help.")
+    return parsed
+
+
+def _value(name: str, text: str | None) -> object:
+    takes = OPTIONS[name][0]
+    if not takes:
+        if text is not None:
+            raise Failure("usage", f"{name} takes no value.")
+        return True
+    if not text or (text in OPTIONS or text == "--"):
+        raise Failure("usage", f"{name} needs a value: {name} {takes}.")
+    if takes not in ("SECONDS", "CHARS", "N"):
+        return text
+    try:
+        number = float(text) if takes == "SECONDS" else int(text)
+    except ValueError:
+        number = -1
+    if not 0 <= number < 1e15:
+        kind = "a number of seconds" if takes == "SECONDS" else "a whole number"
+        raise Failure("usage", f"{name} takes {kind}, 0 or more, and not {text[:40]!r}.")
+    return number

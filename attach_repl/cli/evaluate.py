@@ -1,0 +1,54 @@
+"""`attach-repl TARGET CODE`: one call."""
+
+from __future__ import annotations
+
+import os
+
+from .. import pasted
+from ..client import Client
+from ..errors import Failure
+from ..server import protocol
+from .output import Printer, show_attaching
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .arguments import Arguments
+
+_MAX_BYTES = 4 * protocol.MAX_CODE + 4  # as UTF-32
+
+
+def run(arguments: Arguments) -> int:
+    target, *words = arguments.words
+    client = Client(target, arguments.session, arguments.exact, arguments.attach_timeout)
+    if not words and arguments.file is None and os.isatty(0):
+        from . import prompt
+
+        return prompt.run(arguments)
+    show_attaching(client)
+    code = pasted.clean(pasted.decode(_read(words, arguments.file)))
+    printer = Printer(arguments.json)
+    answer = client.evaluate(
+        code,
+        arguments.timeout,
+        arguments.max_output,
+        arguments.main_thread,
+        value=arguments.json,
+        stream=None if arguments.json else printer.stream,
+    )
+    return printer.finish(answer)
+
+
+def _read(words: list[str], path: str | None) -> bytes:
+    if path is not None and words:
+        raise Failure("usage", "give the code as words or with -f, not both.")
+    if words and words != ["-"]:
+        return os.fsencode(" ".join(words))
+    from_stdin = path in (None, "-")
+    try:
+        with open(0 if from_stdin else str(path), "rb", closefd=not from_stdin) as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise Failure("usage", f"cannot read {path or 'stdin'}: {error.strerror}.") from None
+    if len(data) > _MAX_BYTES:
+        raise Failure("usage", protocol.CODE_TOO_LONG)
+    return data

@@ -1,0 +1,127 @@
+"""`--help`, for the whole command and for each of its commands, and `--version`."""
+
+from __future__ import annotations
+
+import textwrap
+
+from ..server.probes.catalog import PROBES
+from ..server.protocol import VERSION
+from . import output
+from .arguments import OPTIONS, Arguments
+
+_MAIN = """\
+Evaluate code inside a running Python dev process: no code change, no restart.
+
+Usage:
+  attach-repl TARGET CODE...      evaluate; or `-` for stdin, or -f FILE
+  attach-repl TARGET              open a prompt, on a terminal
+  attach-repl ls                  your Python processes, and which are dev
+  attach-repl detach TARGET       stop the server and undo what it installed
+  attach-repl doctor [TARGET]     can I attach, and if not, the cause and fix
+  attach-repl log [TARGET]        what was evaluated
+  attach-repl run -- COMMAND...   start COMMAND with the server preloaded
+  attach-repl init [FOLDER]       teach a project's coding agents this tool
+  attach-repl mcp [TARGET]        serve MCP on stdio
+
+TARGET is a PID, :PORT (who listens there) or a folder such as . (the app that
+runs from it). The app's own names need no import, and `await` works.
+
+Examples:
+  attach-repl :8000 'User.objects.count()'
+  attach-repl . 'probe.request("/books")'
+  attach-repl . --session bug 'order = Order.objects.last()'
+  attach-repl . --session bug --json 'order.status'
+  attach-repl 12345 -f check.py
+
+Options:
+{options}
+
+Probes, in any evaluation; help(probe.NAME) has an example:
+{probes}
+
+Exit status:
+  0 evaluated   1 the code raised   2 usage   3 refused   4 could not attach
+  5 the process went away   124 timed out   130 interrupted
+
+`attach-repl COMMAND --help` describes one command.
+"""
+
+# Each command: its usage, what it does, and examples.
+_COMMANDS = {
+    "ls": (
+        "ls",
+        "List your Python processes: the role of each, its ports and folder, and why it may or "
+        "may not be attached. It injects nothing.",
+        ["ls", "ls --json"],
+    ),
+    "detach": (
+        "detach TARGET",
+        "Stop the server in TARGET and its workers. That ends their sessions, and takes away "
+        "every thread, hook, watch and reloaded function body. The app goes on.",
+        ["detach :8000", "detach --exact 12345"],
+    ),
+    "doctor": (
+        "doctor [TARGET]",
+        "Check whether this machine, or TARGET, can be attached; if not, give the cause and the "
+        "fix. It injects nothing, and exits as an attach would.",
+        ["doctor", "doctor :8000"],
+    ),
+    "log": (
+        "log [TARGET]",
+        "Show what was evaluated, from any front end, oldest first. The log outlives the "
+        "process; a port or a folder covers the app's earlier workers too.",
+        ["log", "log . --last 5", "log 12345 --json"],
+    ),
+    "run": (
+        "run -- COMMAND...",
+        "Start COMMAND with the server preloaded, for a machine that does not allow attaching. "
+        "It must still be a dev process.",
+        ["run -- python manage.py runserver", "run -- uvicorn main:app --reload"],
+    ),
+    "init": (
+        "init [FOLDER]",
+        "Teach the coding agents of the project in FOLDER (default: this one) to ask the running "
+        "app: write a skill, and a marked section in AGENTS.md. All else in those files is kept.",
+        ["init --dry-run", "init --mcp"],
+    ),
+    "mcp": (
+        "mcp [TARGET]",
+        "Serve MCP on stdio, with the tools list_processes, evaluate and detach. A call that "
+        "names no target goes to TARGET (default: the app that runs from this folder). It needs "
+        "the `mcp` extra; `attach-repl init --mcp` sets up a project.",
+        ["mcp", "mcp :8000"],
+    ),
+}
+
+
+def run(arguments: Arguments) -> int:
+    if arguments.version:
+        output.write(f"attach-repl {VERSION}\n")
+        return 0
+    options = _options(arguments.topic)
+    if arguments.topic in _COMMANDS:
+        usage, about, examples = _COMMANDS[arguments.topic]
+        calls = "\n".join(f"  attach-repl {example}" for example in examples)
+        text = f"{textwrap.fill(about, 79)}\n\nUsage:\n  attach-repl {usage}\n\n"
+        text += f"Examples:\n{calls}\n\nOptions:\n{options}\n"
+    else:
+        probes = "\n".join(_row(call, question) for call, question, _ in PROBES.values())
+        text = _MAIN.format(options=options, probes=probes)
+    for line in text.splitlines():
+        is_heading = line.endswith(":") and not line.startswith(" ")
+        output.write((output.paint(line, output.BOLD) if is_heading else line) + "\n")
+    return 0
+
+
+def _options(command: str) -> str:
+    return "\n".join(
+        _row(f"{name} {takes}", text)
+        for name, (takes, commands, text) in OPTIONS.items()
+        if command in commands.split() or not commands
+    )
+
+
+def _row(term: str, text: str) -> str:
+    margin = "\n" + " " * 28
+    head = f"  {term:<26}" if len(term) <= 24 else f"  {term}{margin}"
+    return head + margin.join(textwrap.wrap(text, 52))

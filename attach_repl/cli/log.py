@@ -1,0 +1,66 @@
+"""`attach-repl log [TARGET]`."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from collections.abc import Callable
+
+from .. import auditlog
+from ..client import parse_pid
+from ..errors import Failure
+from ..state import Folder, invoking_uid
+from ..target import find
+from . import output, tables
+from .arguments import Arguments
+
+
+def run(arguments: Arguments) -> int:
+    records = auditlog.evaluations(Folder(invoking_uid()))
+    if arguments.words:
+        records = filter(_about(arguments.words[0], arguments.exact), records)
+    shown = list(itertools.islice(records, arguments.last or None))[::-1]
+    if arguments.json:
+        output.write_json({"ok": True, "evaluations": shown, "error": None})
+    elif not shown:
+        output.note(
+            "nothing has been evaluated" + "".join(f" in {w}" for w in arguments.words) + "."
+        )
+    else:
+        lines = tables.lines(["TIME", "PID", "SESSION", "OUTCOME", "CODE"], [*map(_row, shown)])
+        output.write("\n".join(lines) + "\n")
+        if next(records, None):
+            output.note("there are earlier ones: --last 0 shows all, and --json the whole code.")
+    return 0
+
+
+def _about(target: str, exact: bool) -> Callable[[auditlog.Record], bool]:
+    """A PID's process may have ended. A port or a folder covers the app's past workers."""
+    pid = parse_pid(target)
+    if pid is None and not target.startswith(":"):
+        return lambda record: find.is_within(record["folder"], os.path.realpath(target))
+    try:
+        family = find.family(target, exact)
+    except Failure:
+        if pid is None:
+            raise
+        family = []
+    pids = {pid, *(process.pid for process in family)}
+    folders = {process.cwd for process in family if pid is None}
+    return lambda record: record["pid"] in pids or record["folder"] in folders
+
+
+def _row(record: auditlog.Record) -> list[str]:
+    return [
+        time.strftime("%m-%d %H:%M:%S", time.localtime(record["time"])),
+        str(record["pid"]),
+        tables.fit(tables.one_line(record["session"] or "-"), 10),
+        tables.fit(tables.one_line(record["error_type"] or record["outcome"] or "unfinished"), 17),
+        tables.one_line(_joined(record["code"][:1000])),
+    ]
+
+
+def _joined(code: str) -> str:
+    lines = filter(None, map(str.strip, code.splitlines()))
+    return " ".join(line + ";" * (line[-1] not in ":;,([{") for line in lines).removesuffix(";")

@@ -1,0 +1,54 @@
+"""`attach-repl ls`. It injects nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+import textwrap
+from typing import Any
+
+from .. import survey
+from . import output, tables
+from .arguments import Arguments
+
+
+def run(arguments: Arguments) -> int:
+    found = survey.processes()
+    if arguments.json:
+        output.write_json({"ok": True, "processes": found, "error": None})
+    elif not found:
+        output.note("you have no Python processes.")
+    else:
+        head = ["PID", "ROLE", "PYTHON", "PORTS", "ATTACHED", "FOLDER"]
+        header, *lines = tables.lines(head, [_row(entry) for entry in found], keep_end=True)
+        output.write(header + "\n")
+        for line, entry in zip(lines, found, strict=True):
+            output.write("\n".join([line, *_details(entry)]) + "\n")
+    return 0
+
+
+def _row(entry: dict[str, Any]) -> list[str]:
+    home = os.path.expanduser("~")
+    folder = entry["folder"]
+    if home != "/" and f"{folder}/".startswith(f"{home}/"):
+        folder = "~" + folder[len(home) :]
+    ports = tables.fit(",".join(map(str, entry["ports"])), 14) or "-"
+    attached = "yes" if entry["attached"] else "no"
+    return [
+        str(entry["pid"]),
+        entry["role"],
+        entry["python"],
+        ports,
+        attached,
+        tables.one_line(folder),
+    ]
+
+
+def _details(entry: dict[str, Any]) -> list[str]:
+    room = tables.width() - 4
+    verdict, colour = ("dev", output.GREEN) if entry["dev"] else ("refused", output.RED)
+    reason = textwrap.wrap(tables.one_line(f"{verdict}: {entry['reason']}"), room)
+    command = tables.one_line(entry["summary"].replace(f" {entry['folder']}/", " "))
+    if len(command) > room:  # of a long path, the end says most
+        command = tables.fit(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), room)
+    return [f"    {command}", *(f"    {output.paint(line, colour)}" for line in reason)]

@@ -1,0 +1,33 @@
+"""`attach-repl mcp [TARGET]`: serve MCP on stdio."""
+
+from __future__ import annotations
+
+import os
+import signal
+
+from ...client import parse_pid
+from ...errors import Failure
+from .. import output
+from ..arguments import Arguments
+
+NEEDS_EXTRA = (
+    "MCP needs the `mcp` extra: install again from attach-repl's checkout, "
+    "as in `pip install '.[mcp]'`."
+)
+
+
+def run(arguments: Arguments) -> int:
+    target = arguments.words[0] if arguments.words else "."
+    parse_pid(target)
+    try:
+        from mcp.server import MCPServer  # noqa: F401  (absent from the SDK's 1.x too)
+    except ImportError:
+        raise Failure("usage", NEEDS_EXTRA) from None
+    from .tools import build
+
+    # The SDK would go on waiting for stdin. Our sockets close with us, which stops evaluations.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if os.isatty(0):
+        output.note("serving MCP on stdio, for an agent; Ctrl-D ends it. See --help.")
+    build(target, arguments.attach_timeout).run("stdio")
+    return 0

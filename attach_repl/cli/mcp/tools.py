@@ -1,0 +1,204 @@
+"""The MCP tools. Each call has a client and a thread of its own, so none waits for another."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, TypeVar
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from ... import attach, pasted, survey
+from ...answer import Answer
+from ...client import MAX_OUTPUT, TIMEOUT, Client, parse_pid
+from ...errors import Failure
+from ...server import protocol
+from ...target import find
+from .. import tables, teaching
+
+T = TypeVar("T")
+
+_MOST_OUTPUT = 30_000  # where agents cut a result anyway
+_LONGEST_WAIT = 3600
+_INSTRUCTIONS = (
+    "When a question is about what a running Python dev server holds or does now (a setting, a "
+    "cache, the SQL behind a view, an exception, which code is loaded), ask it with `evaluate` "
+    "instead of guessing from source or adding prints."
+)
+_EVALUATE = f"""\
+Run Python inside the project's running dev process (Django, Flask, FastAPI, a worker, a script), \
+with its live state. Gives what the code prints and the last expression's repr. The app's names \
+need no import, and `await` works. Ask small questions. Variables are kept only in a named \
+`session`, until the app reloads. The code is real: it writes to the app's database and memory, \
+so ask the user before you change data.
+
+Built-in probes; help(probe.NAME) has an example:
+{teaching.PROBE_LIST}"""
+_LIST = (
+    "List the user's Python processes, this project's first: PID, role, ports, folder, and whether "
+    "each may be attached. Use it when `evaluate` finds no app or several. It changes nothing."
+)
+_DETACH = (
+    "Stop attach-repl's server in the app, which goes on running. This ends everyone's sessions "
+    "there, and undoes probe.watch and probe.reload, but not what evaluated code changed."
+)
+
+Target = Annotated[
+    str | int | None,
+    Field(description='A PID, ":PORT" or a folder. Leave it out for this project\'s app.'),
+]
+
+
+def build(default: str, attach_timeout: float) -> MCPServer:
+    server = MCPServer(
+        "attach-repl", instructions=_INSTRUCTIONS, version=protocol.VERSION, log_level="WARNING"
+    )
+    threads = ThreadPoolExecutor(protocol.MAX_SESSIONS)
+
+    def tool(description: str, **hints: Any) -> Callable[[T], T]:
+        annotations = ToolAnnotations(**hints)
+        return server.tool(  # type: ignore[return-value]
+            description=description, annotations=annotations, structured_output=False
+        )
+
+    @tool(_LIST, title="List Python processes", read_only_hint=True, open_world_hint=False)
+    async def list_processes() -> str:
+        found = await asyncio.wrap_future(threads.submit(survey.processes))
+        return _listing(found, os.path.realpath(default if os.path.isdir(default) else "."))
+
+    @tool(
+        _EVALUATE,
+        title="Evaluate in the running app",
+        read_only_hint=False,
+        destructive_hint=True,
+        idempotent_hint=False,
+        open_world_hint=True,
+    )
+    async def evaluate(
+        code: Annotated[str, Field(description="Python statements, or one expression.")],
+        target: Target = None,
+        session: Annotated[
+            str | None, Field(description="Any name; calls that share it share variables.")
+        ] = None,
+        timeout: Annotated[
+            float, Field(gt=0, le=_LONGEST_WAIT, description="Seconds until it is stopped.")
+        ] = TIMEOUT,
+        max_output: Annotated[
+            int, Field(gt=0, le=_MOST_OUTPUT, description="Cap on the reply, in characters.")
+        ] = MAX_OUTPUT,
+        main_thread: Annotated[
+            bool, Field(description="Run on the app's main thread; the app waits meanwhile.")
+        ] = False,
+        exact: Annotated[bool, Field(description="This very PID, even a supervisor.")] = False,
+    ) -> str:
+        try:
+            client = Client(_target(target, default), session or "", exact, attach_timeout)
+        except Failure as failure:
+            raise ToolError(failure.message) from None
+
+        def work() -> Answer:
+            try:
+                return client.evaluate(pasted.clean(code), timeout, max_output, main_thread)
+            finally:
+                client.close()
+
+        def stop() -> None:
+            """Again and again, since the thread may not have begun to listen."""
+            if not job.done():
+                client.interrupt()
+                asyncio.get_running_loop().call_later(0.05, stop)
+
+        job = threads.submit(work)
+        try:
+            answer = await asyncio.wrap_future(job)
+        finally:
+            stop()
+        if answer.kind:
+            raise ToolError(_reply(answer))
+        return _reply(answer)
+
+    @tool(
+        _DETACH,
+        title="Detach from the app",
+        read_only_hint=False,
+        destructive_hint=True,
+        idempotent_hint=True,
+        open_world_hint=False,
+    )
+    async def detach(target: Target = None) -> str:
+        deadline = time.monotonic() + (attach_timeout or float("inf"))
+        try:
+            job = threads.submit(attach.detach, _target(target, default), False, deadline)
+            stopped = await asyncio.wrap_future(job)
+        except Failure as failure:
+            raise ToolError(failure.message) from None
+        lines = [
+            f"Detached from process {pid}."
+            + "".join(f" An evaluation could not be stopped, and runs at {at}." for at in places)
+            for pid, places in stopped.items()
+        ]
+        return "\n".join(lines) or "It was not attached."
+
+    return server
+
+
+def _target(given: str | int | None, default: str) -> str:
+    target = default if given in (None, "") else str(given)
+    if parse_pid(target) is None and given in (None, ""):
+        # Some agents start their servers there, and any app at all would count as the project's.
+        if find.is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(target)):
+            raise Failure(
+                "usage",
+                f"this server runs in {os.path.realpath(target)}, which is no project's folder. "
+                "Give a `target` from list_processes, or start it as `attach-repl mcp FOLDER`.",
+            )
+    return target
+
+
+def _reply(answer: Answer) -> str:
+    """As the command prints it, in one text."""
+    done, printed = answer.done, "".join(answer.stdout)
+    parts = [printed, answer.stderr and "[stderr]\n" + "".join(answer.stderr)]
+    if answer.kind == "exception":
+        parts.append("!! " + ": ".join(filter(None, (done["error_type"], done["message"]))))
+    elif answer.kind:
+        parts.append(f"[{answer.kind}] {_in_our_terms(done['message'])}")
+    elif "repr" in done and not (printed and done["type"] == "NoneType"):
+        parts.append(f"=> {done['repr']}")
+    parts.append(done.get("traceback", ""))
+    parts += [f"[note] {_in_our_terms(note)}" for note in answer.notes[:20]]
+    text = "\n".join(str(part).removesuffix("\n") for part in parts if part)
+    return tables.fit(text, 2 * _MOST_OUTPUT) or "Done; the code printed nothing and has no value."
+
+
+def _in_our_terms(message: str) -> str:
+    """The fixes in our messages name the command's options."""
+    for option in ("--timeout", "--max-output", "--main-thread", "--exact"):
+        message = message.replace(option, f"`{option[2:].replace('-', '_')}`")
+    return message.replace("`attach-repl ls`", "list_processes").replace(" See --help.", "")
+
+
+def _listing(found: list[dict[str, Any]], project: str) -> str:
+    found.sort(key=lambda entry: not find.is_within(entry["folder"], project))
+    blocks: list[str] = []
+    room = MAX_OUTPUT
+    for entry in found:
+        facts = [entry["role"], f"Python {entry['python']}"]
+        facts += [f"port {port}" for port in entry["ports"][:5]]
+        facts += [f"supervised by {entry['supervisor']}"] * bool(entry["supervisor"])
+        facts += ["attached"] * entry["attached"]
+        lines = [
+            f"{entry['pid']}: {', '.join(facts)}",
+            f"{entry['summary']} (in {entry['folder']})",
+            f"{'dev' if entry['dev'] else 'refused'}: {entry['reason']}",
+        ]
+        block = "\n  ".join(tables.fit(tables.one_line(line), 400) for line in lines)
+        if (room := room - len(block) - 1) < 0:
+            blocks.append(f"... and {len(found) - len(blocks)} more.")
+            break
+        blocks.append(block)
+    return "\n".join(blocks) or "The user has no Python processes. Start the dev server first."

@@ -1,0 +1,145 @@
+"""`attach-repl TARGET` on a terminal: read, evaluate in the app, print."""
+
+from __future__ import annotations
+
+import re
+import threading
+
+from ... import pasted
+from ...api import LastingClient
+from ...client import parse_pid
+from ...errors import Failure
+from ...server import protocol
+from ...target import find, roles
+from .. import output, tables
+from ..arguments import Arguments
+from . import editing
+from .completer import LiveCompleter
+from .history import PrivateHistory
+
+_HINT = "Tab completes, obj? explains, `probe` lists the probes, ? helps, Ctrl-D leaves."
+_HELP = """\
+obj?  obj??   signature, location and doc; with ?? the source
+probe         list the built-in probes
+_             the last result; `await` works anywhere
+Tab           complete from the live process
+Enter         run the code if it is complete; an empty line ends a block
+Alt-Enter     run the code as it stands
+Up  Ctrl-R    history: by what you have typed so far, and by search
+Ctrl-C        stop the evaluation, or drop what you have typed
+Ctrl-D  exit  leave; the app goes on
+"""
+_COMPLETES_WITHIN = 2.0
+_LEAVE = re.compile(r"(exit|quit)(\(\))?")
+_QUESTION = re.compile(r"([^#?\n][^#\n]*?)(\?\??)")
+
+
+def run(arguments: Arguments) -> int:
+    if arguments.json:
+        raise Failure("usage", "--json needs code to evaluate; the prompt has no JSON form.")
+    prompt = Prompt(arguments)
+    prompt.greet()
+    read = editing.reader(LiveCompleter(prompt.complete), PrivateHistory())
+    while True:
+        try:
+            code = pasted.clean(read())
+            if _LEAVE.fullmatch(code.strip()):
+                return 0
+            if code.strip() in ("?", "help"):
+                output.write(_HELP)
+            elif code.strip():
+                prompt.evaluate(code)
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return 0
+
+
+class Prompt:
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        (self._given,) = arguments.words
+        target = self._given if arguments.exact else _lasting_target(self._given)
+        self._client = LastingClient(
+            target, arguments.session, arguments.exact, arguments.attach_timeout, keep=True
+        )
+        self._turn = threading.Lock()  # completions come from another thread
+
+    def greet(self) -> None:
+        client = self._client
+        output.show_attaching(client)
+        asked = client.target == self._given
+        status = client.request("status", {}, output.Printer().stream if asked else None)
+        client.news()
+        facts = [f"Python {status['python']}", status["frameworks"]]
+        if self._arguments.session:
+            facts.append(f"session {self._arguments.session}")
+        title = f"Process {client.pid} ({status['program']}): {', '.join(filter(None, facts))}"
+        output.write(output.paint(tables.wrap(tables.one_line(title)), output.BOLD) + "\n")
+        output.write(output.paint(tables.wrap(_HINT), output.DIM) + "\n")
+
+    def complete(self, fields: protocol.Fields) -> protocol.Fields:
+        """Empty if the app is slow to answer, since the editor cannot return before this does."""
+        reply: protocol.Fields = {}
+
+        def ask() -> None:
+            if self._turn.acquire(timeout=_COMPLETES_WITHIN):
+                try:
+                    self._client.on_attaching = lambda begins: None  # the editor has the screen
+                    reply.update(self._client.request("complete", fields))
+                except Failure:  # the next evaluation says why
+                    pass
+                finally:
+                    self._turn.release()
+
+        thread = threading.Thread(target=ask, daemon=True)
+        thread.start()
+        thread.join(_COMPLETES_WITHIN)
+        return reply.copy()
+
+    def evaluate(self, code: str) -> None:
+        client, arguments, printer = self._client, self._arguments, output.Printer()
+        if question := _QUESTION.fullmatch(code.strip()):
+            code = f"# {question[0]}\n__describe__((\n{question[1]}\n), {question[2] == '??'})"
+
+        def tell_news() -> None:
+            if news := client.news():
+                printer.stream("note", news)
+
+        def stream(op: str, text: str) -> None:
+            if op == "note" and find.FOLLOWED in text:
+                return  # the news of the reload says it better
+            tell_news()
+            printer.stream(op, text)
+
+        self._turn.acquire()
+        try:
+            output.show_attaching(client)
+            answer = client.evaluate(
+                code,
+                arguments.timeout,
+                arguments.max_output,
+                arguments.main_thread,
+                stream=stream,
+                aside=bool(question),
+            )
+            if client.was_stopped_here(answer):
+                output.write("\r", 2)  # over the terminal's ^C
+            tell_news()
+            printer.finish(answer)
+        finally:
+            self._turn.release()
+            printer.end_lines()
+
+
+def _lasting_target(target: str) -> str:
+    """The PID of a reloader's only worker stands for the reloader, which outlasts a reload."""
+    if parse_pid(target) is not None:
+        try:
+            process, _ = find.one(target, exact=True)
+            above = roles.supervisor(process)
+            if above and roles.reloads(above) and roles.leaves(above) == [process]:
+                return str(above.pid)
+        except Failure:  # if it matters, the attach says so
+            pass
+    return target

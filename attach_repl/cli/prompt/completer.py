@@ -1,0 +1,71 @@
+"""Turn what stands before the cursor into a request for `server.completion`."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Callable, Iterator
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from ...server.protocol import Fields
+
+_LOOK_BACK = 500
+_NAME = r"[^\W\d]\w*"
+_STEP = re.compile(rf"""\.({_NAME})|\[(-?\d+)\]|\["([^"\\]*)"\]|\['([^'\\]*)'\]""")
+# Not after a dot: what a call returns cannot be known without making the call.
+_OBJECT = rf"(?<![\w.])(?P<name>{_NAME})(?P<steps>(?:{_STEP.pattern})*)"
+_WANTS = {
+    "key": re.compile(rf"""{_OBJECT}\[["'](?P<prefix>[^"'\\]*)$"""),
+    "attribute": re.compile(rf"{_OBJECT}\.(?P<prefix>\w*)$"),
+}
+_BARE = re.compile(rf"(?<![\w.])({_NAME})?$")
+_MODULE = re.compile(r"\s*(?:from|import)\s+((?:\w+\.)*)(\w*)")
+_MEMBER = re.compile(r"\s*from\s+([\w.]+)\s+import\s+\(?(?:\w+\s*,\s*)*(\w*)")
+
+
+def request(line: str) -> Fields | None:
+    """None if nothing can be completed at the end of `line`."""
+    line = line[-_LOOK_BACK:]
+    if found := _MODULE.fullmatch(line):
+        return _fields("module", [f".{part}" for part in found[1].split(".")[:-1]], found[2])
+    if found := _MEMBER.fullmatch(line):
+        return _fields("attribute", [f"m{found[1]}"], found[2])
+    for want, pattern in _WANTS.items():
+        if found := pattern.search(line):
+            steps = [
+                mark + text
+                for step in _STEP.finditer(found["steps"])
+                for mark, text in zip(".iss", step.groups(), strict=True)
+                if text is not None
+            ]
+            return _fields(want, [f"n{found['name']}", *steps], found["prefix"])
+    found = _BARE.search(line)
+    return _fields("name", [], found[0]) if found else None
+
+
+def _fields(want: str, path: list[str], prefix: str) -> Fields:
+    return {"want": want, "path": "".join(f"{step}\0" for step in path), "prefix": prefix}
+
+
+class LiveCompleter(Completer):
+    def __init__(self, ask: Callable[[Fields], Fields]) -> None:
+        self._ask = ask
+
+    def get_completions(self, document: Document, _: CompleteEvent) -> Iterator[Completion]:
+        fields = request(document.current_line_before_cursor)
+        if fields is None:
+            return
+        reply, prefix = self._ask(fields), fields["prefix"]
+        names, kinds = (reply.get(part, "").split("\0") for part in ("names", "kinds"))
+        found = {name: kind for name, kind in zip(names, kinds, strict=True) if name}
+        if fields["want"] == "name":
+            found |= {word: "keyword" for word in keyword.kwlist if word.startswith(prefix)}
+        for name in sorted(found, key=str.lower):
+            text = name
+            if fields["want"] == "key":
+                quote = document.text_before_cursor[-len(prefix) - 1]
+                text = name.replace("\\", "\\\\").replace(quote, f"\\{quote}")
+                text += "" if document.current_char == quote else f"{quote}]"
+            yield Completion(text, -len(prefix), display=name, display_meta=found[name])

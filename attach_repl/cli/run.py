@@ -1,0 +1,38 @@
+"""`attach-repl run -- COMMAND`."""
+
+from __future__ import annotations
+
+import os
+
+from .. import attach
+from ..errors import Failure
+from ..inject import launcher
+from ..server import commands, devrule
+from ..state import Folder
+from ..target import checks
+from ..target.process import Table
+from . import output
+from .arguments import Arguments
+
+
+def run(arguments: Arguments) -> int:
+    """Whatever keeps the server out, the app starts."""
+    command = arguments.words
+    me = Table().get(os.getpid())
+    assert me
+    environ = me.environ or dict(os.environ)  # as we were given it: Python has added to its own
+    facts = checks.facts(me)
+    facts.update({"commands": [checks.abridged(command)], "launched": True})
+    try:
+        verdict = devrule.decide(facts, environ)
+        if refusal := devrule.refusal(me.pid, verdict, commands.opt_out(command, environ)):
+            raise Failure("refused", refusal)
+        if flag := commands.ignores_environment(command):
+            raise Failure("usage", f"Python's {flag} option keeps it from being preloaded.")
+        folder = Folder(os.geteuid())
+        folder.create()
+        attach.sweep(folder)
+        environ = launcher.preloading(environ, folder, facts)
+    except Failure as failure:
+        output.note(f"starting it without the server: {failure.message}")
+    launcher.become(command, environ)
