@@ -1,0 +1,245 @@
+"""The benchmark's rows. Each function measures some, and yields what, target, us, and the peers."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shutil
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from . import idle_target, toolchain
+from .bench_tools import Bench, NoAnswer, Tool, interleaved
+from .targets import Target, fetch, free_port
+
+Row = tuple[str, str, str, str]
+Times = dict[str, float | None]
+
+
+def _ratio(times: Times, name: str, base: str = "floor") -> str:
+    top, bottom = times[name], times[base]
+    return f"{top / bottom:.2f} x" if top and bottom else "no answer"
+
+
+def _peers(bench: Bench, show: Callable[[str], str]) -> str:
+    return ", ".join(f"{peer.name} {show(peer.name)}" for peer in bench.peers)
+
+
+def _server(bench: Bench, name: str, *options: str) -> Target:
+    project = shutil.copytree(toolchain.ROOT / "tests/apps/fastapi", bench.folder / name)
+    port = free_port()
+    command = [
+        toolchain.apps() / "uvicorn",
+        "main:app",
+        "--port",
+        port,
+        "--no-access-log",
+        *options,
+    ]
+    server = bench.start(*command, cwd=project, port=port)
+    server.wait_for_http()
+    return server
+
+
+def warm(bench: Bench, rounds: int) -> Iterator[Row]:
+    with contextlib.ExitStack() as stack:
+        pids = {one.name: stack.enter_context(bench.target("busy", one)).pid for one in bench.tools}
+        jobs = {one.name: partial(bench.ask, one, pids[one.name]) for one in bench.tools}
+        jobs["json"] = partial(
+            bench.ours, pids["attach-repl"], "--json", "counter", expect=": 4242"
+        )
+        times = interleaved({"floor": bench.floor, **jobs}, 2 * rounds)
+    yield "floor: python -c pass", "", f"{(times['floor'] or 0) * 1000:.1f} ms", ""
+    yield (
+        "warm call by PID",
+        "1.5 x",
+        _ratio(times, "attach-repl"),
+        _peers(bench, partial(_ratio, times)),
+    )
+    yield "warm call by PID, --json", "1.5 x", _ratio(times, "json"), ""
+
+
+def followed(bench: Bench, rounds: int) -> Iterator[Row]:
+    with _server(bench, "reloading", "--reload") as server:
+        server.get()
+        time.sleep(10)  # a worker that has just started is given time to finish its imports
+        targets = {"port": f":{server.port}", "folder": server.cwd, "supervisor": server.pid}
+        jobs = {
+            k: partial(bench.ours, v, "state", expect="{'hits': 1}") for k, v in targets.items()
+        }
+        times = interleaved({"floor": bench.floor, **jobs}, rounds)
+    for name in targets:
+        yield f"warm call by {name}", "5 x", _ratio(times, name), ""
+
+
+def first(bench: Bench, rounds: int) -> Iterator[Row]:
+    other = Tool("other", lambda pid, code: [bench.other_bin / "attach-repl", pid, code])
+    for kind in ("busy", "idle"):
+        jobs = {one.name: partial(bench.first_call, one, kind) for one in [*bench.tools, other]}
+        times = interleaved({"floor": bench.floor, **jobs}, rounds)
+        peers = _peers(bench, partial(_ratio, times))
+        yield f"first call, {kind}", "6 x", _ratio(times, "attach-repl"), peers
+        yield f"first call, {kind}, from a client on 3.12", "9 x", _ratio(times, "other"), ""
+
+
+_ROUND_TRIPS = """
+import os, socket, statistics, sys, time, attach_repl
+ours, theirs = socket.socketpair()
+if not os.fork():
+    ours.close()
+    while data := theirs.recv(4096): theirs.sendall(data)
+    os._exit(0)
+def echo():
+    ours.sendall(b"counter")
+    assert ours.recv(4096) == b"counter"
+def call():
+    assert connection.eval("counter").repr == "4242"
+def each(job):
+    began = time.perf_counter()
+    for _ in range(200): job()
+    return (time.perf_counter() - began) / 200
+with attach_repl.connect(int(sys.argv[1])) as connection:
+    pairs = [(each(echo), each(call)) for _ in range(15)]
+print("times", *map(statistics.median, zip(*pairs)))
+"""
+
+
+def round_trip(bench: Bench, rounds: int) -> Iterator[Row]:
+    with bench.target("idle", bench.us) as target:
+        command = [bench.bin / "python", "-c", _ROUND_TRIPS, target.pid]
+        echo, call = map(float, bench.run(command, expect="times")[1].split()[1:])
+    ours = f"{call / echo:.1f} x ({call * 1e6:.0f} us against {echo * 1e6:.0f} us)"
+    yield "API round trip, against a bare socket echo", "10 x", ours, ""
+
+
+def _read(bench: Bench, tool: Tool, pid: int, name: str) -> float:
+    """A number from the app. The marks around it tell it from the rest of the tool's output."""
+    _, output = bench.run(*tool.command(pid, f"{name}.__format__('f').join('<>')"), expect=">")
+    if not (found := re.search(r"<([\d.]+)>", output)):
+        raise NoAnswer(output)
+    return float(found[1])
+
+
+def pause(bench: Bench, rounds: int) -> Iterator[Row]:
+    def longest(tool: Tool, kind: str) -> float:
+        with bench.target(kind, tool) as target:
+            # A tool that evaluates on the main thread would not see its own pause in the same call.
+            bench.ask(tool, target.pid)
+            return _read(bench, tool, target.pid, "longest_pause")
+
+    for kind, what in (("busy", "wakes each ms"), ("spinning", "never sleeps")):
+        times = interleaved({one.name: partial(longest, one, kind) for one in bench.tools}, rounds)
+        shown = {k: f"{v * 1000:.1f} ms" if v else "no answer" for k, v in times.items()}
+        what = f"longest pause of a main thread that {what}"
+        yield what, "5 ms", shown["attach-repl"], _peers(bench, shown.__getitem__)
+
+
+def weight(bench: Bench, rounds: int) -> Iterator[Row]:
+    modules = "sys.modules.__len__()"
+    with bench.target("busy", bench.us) as bare:
+        memory = psutil.Process(bare.pid).memory_info().rss
+    count = int(bench.run([bench.python, "-c", "import sys, time; print(len(sys.modules))"])[1])
+    shown = {}
+    for tool in bench.tools:
+        with bench.target("busy", tool) as target:
+            try:
+                added = _read(bench, tool, target.pid, modules) - count
+            except NoAnswer:
+                shown[tool.name] = "no answer"
+                continue
+            time.sleep(0.3)
+            process = psutil.Process(target.pid)
+            ran = _nanoseconds_on_other_threads(target.pid)
+            time.sleep(2)
+            ran = _nanoseconds_on_other_threads(target.pid) - ran
+            grown = (process.memory_info().rss - memory) / 1e6
+            shown[tool.name] = (
+                f"{process.num_threads() - 1} / {grown:.1f} / {added:.0f} / {ran / 2e6:.2f}"
+            )
+    what = "in the app, idle: threads / MB / new in sys.modules / CPU ms a second"
+    yield what, "1 / 6 / 70 / 0", shown["attach-repl"], _peers(bench, shown.__getitem__)
+
+
+def _nanoseconds_on_other_threads(pid: int) -> int:
+    tasks = [task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid)]
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+
+
+def throughput(bench: Bench, rounds: int) -> Iterator[Row]:
+    def seconds(attached: bool) -> float:
+        bench.ours(*([server.pid, "1"] if attached else ["detach", server.pid]), expect="")
+        began = time.perf_counter()
+        assert {fetch(server.port)[0] for _ in range(500)} == {200}
+        return time.perf_counter() - began
+
+    with _server(bench, "serving") as server:
+        states = {"detached": False, "attached": True, "again": False}
+        times = interleaved({k: partial(seconds, v) for k, v in states.items()}, rounds)
+    noise = _ratio(times, "detached", "again")
+    ours = f"{_ratio(times, 'detached', 'attached')} (detached twice: {noise})"
+    yield "requests a second, attached against detached", "1 x", ours, ""
+
+
+def big_list(bench: Bench, rounds: int) -> Iterator[Row]:
+    with bench.target("idle", bench.us) as target:
+        call = partial(bench.ours, target.pid, "--session=s")
+        call("small, big = list(range(10**4)), list(range(10**7))", expect="")
+        times = interleaved({k: partial(call, k, expect=" more") for k in ("small", "big")}, rounds)
+    yield "printing 10**7 items, against 10**4", "2 x", _ratio(times, "big", "small"), ""
+
+
+def many_processes(bench: Bench, rounds: int) -> Iterator[Row]:
+    source = (
+        "import socket; s = socket.create_server(('127.0.0.1', 0));"
+        "print(s.getsockname()[1]); input()"
+    )
+    results = []
+    with contextlib.ExitStack() as stack:
+        for more in (20, 180):
+            crowd = [
+                stack.enter_context(bench.start(bench.python, "-c", source)) for _ in range(more)
+            ]
+            for member in crowd:
+                member.wait_for_log("\n")
+            pid, port = str(crowd[0].pid), f":{crowd[0].log.strip()}"
+            jobs = {
+                "floor": bench.floor,
+                "ls": partial(bench.ours, "ls", expect=pid),
+                "port look-up": partial(bench.ours, port, "os.getpid()", expect=pid),
+            }
+            times = interleaved(jobs, rounds)
+            results.append({k: (v or 0) / (times["floor"] or 1) for k, v in times.items()})
+    for name in ("ls", "port look-up"):
+        ours = f"{results[1][name] / results[0][name]:.2f} x"
+        yield f"{name} with 200 Python processes, against 20", "10 x", ours, ""
+
+
+def idle_states(bench: Bench, rounds: int) -> Iterator[Row]:
+    for version in toolchain.VERSIONS:
+        times = []
+        for name in idle_target.SAMPLE:
+            with bench.start(toolchain.idle(version, name), idle_target.__file__, name) as target:
+                target.wait_for_log("ready")
+                target.wait_until_asleep()
+                times.append(bench.ours(target.pid, "counter", expect="=> 3") * 1000)
+        ours = f"median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms"
+        yield f"first call in each of {len(times)} idle states, {version}", "1000 ms", ours, ""
+
+
+ROWS = [
+    warm,
+    followed,
+    first,
+    round_trip,
+    pause,
+    weight,
+    throughput,
+    big_list,
+    many_processes,
+    idle_states,
+]

@@ -1,0 +1,102 @@
+"""Attach again and again to targets that check their own work, and kill clients in mid-attach."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import os
+import random
+import signal
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from attach_repl import attach
+from attach_repl.client import Client
+
+from . import soak_target, toolchain
+from .targets import Target, wait_for
+
+_MOST_FOR_ONE_TARGET = 50
+
+
+def _evaluate(pid: int, number: int) -> None:
+    client = Client(str(pid), attach_timeout=30)
+    answer = client.evaluate(f"{number} + (rounds >= 0)")
+    client.close()
+    assert answer.done.get("repr") == str(number + 1), answer.to_json()
+
+
+def _detach(pid: int) -> bool:
+    return bool(attach.detach(str(pid), True, time.monotonic() + 30))
+
+
+def _kill_a_client(pid: int, longest: float, rng: random.Random) -> str:
+    """Returns how far it had got. Its start-up is skipped, since a kill there touches nothing."""
+    folder = Path(os.environ["ATTACH_REPL_DIR"], os.uname().nodename)
+    before = set(os.listdir(folder))
+    command = [toolchain.dev() / "attach-repl", str(pid), "while True: pass"]
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as client:
+        while client.poll() is None and not set(os.listdir(folder)) - before:
+            time.sleep(0.0002)
+        time.sleep(rng.uniform(0, longest))
+        assert client.poll() is None, client.communicate()
+        os.killpg(client.pid, signal.SIGKILL)
+    attaching = any(name.endswith(".ticket") for name in set(os.listdir(folder)) - before)
+    wait_for(lambda: "stop" not in psutil.Process(pid).status(), "the target to go on", 5)
+    return "killed in mid-attach" if attaching else "killed before or after that"
+
+
+def _batch(
+    version: str, kind: str, attaches: int, kills: int, seed: int
+) -> collections.Counter[str]:
+    tally: collections.Counter[str] = collections.Counter()
+    rng = random.Random(seed)
+    command = [toolchain.python(version), "-W", "error", soak_target.__file__, kind]
+    with tempfile.TemporaryDirectory() as folder, Target(command, Path(folder)) as target:
+        os.environ["ATTACH_REPL_DIR"] = f"{folder}/state"
+        try:
+            target.wait_for_log("ready\n")
+            took = []
+            for number in range(attaches):
+                began = time.monotonic()
+                _evaluate(target.pid, number)
+                took.append(time.monotonic() - began)
+                assert _detach(target.pid)
+                tally["attaches"] += 1
+            for number in range(kills):
+                tally[_kill_a_client(target.pid, sorted(took)[len(took) // 2], rng)] += 1
+                _evaluate(target.pid, number)  # whatever was left, the next client gets in
+                assert _detach(target.pid)
+            target.process.send_signal(signal.SIGUSR1)
+            assert (target.process.wait(30), target.log) == (0, "ready\ndone\n")
+        except Exception as error:
+            print(
+                f"FAILED {version} {kind}: {error!r}, status {target.process.poll()}\n{target.log}"
+            )
+            tally["failures"] += 1
+    tally["targets"] += 1
+    return tally
+
+
+def _shares(total: int, parts: int) -> list[int]:
+    return [total // parts + (part < total % parts) for part in range(parts)]
+
+
+def run(attaches: int, kills: int, seed: int) -> bool:
+    cases = list(itertools.product(toolchain.VERSIONS, soak_target.KINDS))
+    cases *= -(-attaches // (len(cases) * _MOST_FOR_ONE_TARGET))
+    if attaches < len(cases):
+        raise SystemExit(f"--attaches must be at least {len(cases)}, one for each kind and version")
+    for version in toolchain.VERSIONS:
+        toolchain.python(version)
+    shares = _shares(attaches, len(cases)), _shares(kills, len(cases))
+    with ProcessPoolExecutor(2) as pool:
+        tallies = pool.map(_batch, *zip(*cases, strict=True), *shares, itertools.count(seed))
+        total = sum(tallies, collections.Counter())
+    print("attach:", ", ".join(f"{count:,} {what}" for what, count in sorted(total.items())))
+    return not total["failures"]
