@@ -1,0 +1,105 @@
+"""What the tests share besides fixtures."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from lib import toolchain
+from lib.targets import plain_environ
+
+APPS = Path(__file__).parent / "apps"
+COMMAND = Path(sys.executable).with_name("attach-repl")
+needs_wake = pytest.mark.skipif(
+    (sys.platform, os.uname().machine) != ("linux", "x86_64"),
+    reason="the wake-up is x86-64 Linux's",
+)
+
+
+def unavailable(reason):
+    """A skip on a developer's machine, and a failure in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need(get, *arguments):
+    """Something from the toolchain: `need(toolchain.python, "3.12")`."""
+    try:
+        return get(*arguments)
+    except toolchain.Missing as missing:
+        unavailable(str(missing))
+
+
+def need_root(why):
+    if os.geteuid() != 0:
+        unavailable(f"needs root, to {why}")
+
+
+class Call:
+    """One finished run of the command."""
+
+    def __init__(self, done):
+        self.code = done.returncode
+        self.out = done.stdout.decode()
+        self.err = done.stderr.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def __repr__(self):
+        return f"exit {self.code}\nstdout: {self.out[:3000]}\nstderr: {self.err[:3000]}"
+
+
+class Repl:
+    """The installed command, with a state folder of its own."""
+
+    def __init__(self, folder, command=(COMMAND,), **options):
+        self.folder = folder
+        self.command = [str(word) for word in command]
+        self.environ = {**plain_environ(), "ATTACH_REPL_DIR": str(folder)}
+        self.options = options
+
+    def _words(self, words):
+        return [*self.command, *(str(getattr(word, "pid", word)) for word in words)]
+
+    def __call__(self, *words, stdin=b"", env=None, **options):
+        """A word may be a Target, which stands for its PID."""
+        return Call(
+            subprocess.run(
+                self._words(words),
+                input=stdin,
+                capture_output=True,
+                env={**self.environ, **(env or {})},
+                timeout=90,
+                **{**self.options, **options},
+            )
+        )
+
+    def popen(self, *words, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {**pipes, **self.options, **options}
+        return subprocess.Popen(self._words(words), env=self.environ, text=True, **options)
+
+    def value(self, *words, **options):
+        """The `value` of a call that must succeed."""
+        call = self("--json", *words, **options)
+        assert call.code == 0 and "value" in call.json, call
+        return call.json["value"]
+
+    def socket(self, target):
+        return self.folder / os.uname().nodename / f"{getattr(target, 'pid', target)}.sock"
+
+    def files(self):
+        """The names in this host's folder."""
+        return sorted(path.name for path in self.folder.glob("*/*"))
+
+
+def threads(pid):
+    return psutil.Process(pid).num_threads()
+
+
+def descriptors(pid):
+    return psutil.Process(pid).num_fds()

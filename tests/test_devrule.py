@@ -1,0 +1,195 @@
+"""The dev rule: as a table, and on real processes."""
+
+import os
+import subprocess
+
+import pytest
+from lib import toolchain
+from lib.targets import wait_for
+from support import need, needs_wake, threads
+
+from attach_repl.server.devrule import decide, refusal
+
+HERE = {"checkout": True}
+
+
+def command(text):
+    return {"commands": [part.split() for part in text.split(" < ")]}
+
+
+def url(text):
+    return {"DATABASE_URL": text}
+
+
+ROWS = [
+    *((1, {}, {"APP_ENV": word}) for word in ("prod", "Production", "prd", "staging", "stage")),
+    *((1, {}, {"ENV": word}) for word in ("stg", "preprod", "UAT", "live", "prod-eu", "prod2")),
+    (1, command("python manage.py runserver"), {"APP_ENV": "dev", "MY_STAGE": "prod"}),
+    (1, {}, {"SENTRY_ENVIRONMENT": "eu_prod"}),
+    (1, {}, {"DJANGO_CONFIGURATION": "ProdConfig"}),
+    (1, {}, {"ENV_FOR_DYNACONF": "staging"}),
+    (1, {}, {"DJANGO_SETTINGS_MODULE": "site.settings.production"}),
+    (1, command("python manage.py runserver --settings site.prod"), {}),
+    (1, command("python -c spawn < python manage.py runserver --settings=site.prod"), {}),
+    (1, {"settings_module": "site.live"}, {}),
+    (1, {}, url("postgres://me:p@ss/w?rd@db.prod.example:5432/shop")),
+    (1, {}, url("postgres://localhost/shop_production")),
+    (1, {}, url("postgres://db.example/shop_live?sslmode=require")),
+    (1, {}, url("postgres://db.example/prod_test")),
+    (1, {}, url("postgres:///shop?host=/cloudsql/shop-prod")),
+    (1, {}, url("host=prod.example dbname=shop")),
+    (1, {}, url("me:secret@prod-db:5432/shop")),
+    (1, {}, url("prod-db.example/shop")),
+    (1, {}, url("Server=prod-db;Database=shop")),
+    (1, {}, url("mssql+pyodbc:///?odbc_connect=Server%3Dprod-db")),
+    (1, {}, url("postgres:///shop?host=prod-db&host=other")),
+    (1, {}, url("postgres://prod-db:5432/shop?user=me@example.org")),
+    (1, {}, url("oracle://db.example/?service_name=prod")),
+    (6, HERE, url("postgres://me:prod?word@localhost/shop?application_name=prod")),
+    (1, {}, {"SQLALCHEMY_DATABASE_URI": "mysql://stage-db/shop"}),
+    (1, {}, {"READ_DB_URL": "mysql://a,b-prod/shop"}),
+    (1, {}, {"PGHOST": "live.example"}),
+    (1, {}, {"PGDATABASE": "uat"}),
+    (1, {}, {"DB_HOST": "db.example", "DB_NAME": "live"}),
+    (1, {"databases": [("Django's DATABASES", "prod-db", "shop")], "django_debug": True}, {}),
+    (6, HERE, {"APP_ENV": "products"}),
+    (6, HERE, {"VIRTUAL_ENV": "prod", "CONDA_DEFAULT_ENV": "prod", "NODE_ENV": "staging"}),
+    (6, HERE, {"BASH_ENV": "/srv/prod/rc", "PREENV": "prod"}),
+    (6, HERE, {"DJANGO_SETTINGS_MODULE": "production.settings.base"}),
+    (6, HERE, url("sqlite:////srv/prod/db.sqlite3")),
+    (6, HERE, {"DB_NAME": "prod.sqlite3"}),
+    (6, HERE, url("postgres://prod:prod@db.example/shop")),
+    (6, HERE, url("postgres://127.0.0.1:5432/live_chat")),
+    (6, HERE, url("postgres://[::1]:5432/prod_copy_local")),
+    (6, HERE, url("postgres:///stage")),
+    (6, HERE, {"PGHOST": "/run/postgresql", "PGDATABASE": "prod_dev"}),
+    *(
+        (2, {}, {name: "dev"})
+        for name in ("APP_ENV", "ENV", "ENVIRONMENT", "DJANGO_ENV", "FLASK_ENV")
+    ),
+    *(
+        (2, {}, {"ENV": word, "DYNO": "web"})
+        for word in ("development", "Local", "test", "testing")
+    ),
+    *(
+        (3, command("flask run"), {name: "x"})
+        for name in (
+            *("KUBERNETES_SERVICE_HOST", "DYNO", "K_SERVICE", "FLY_APP_NAME"),
+            *("ECS_CONTAINER_METADATA_URI_V4", "AWS_LAMBDA_FUNCTION_NAME"),
+        )
+    ),
+    *(
+        (4, {**command(text), "django_debug": False}, {})
+        for text in (
+            "python manage.py runserver",
+            "python /venv/bin/flask --app web run",
+            "python -u -m flask run",
+            "python -c spawn < python /venv/bin/fastapi dev",
+            "python -c spawn < python -m uvicorn main:app --reload",
+            "python3 -m http.server",
+            "python -m pytest",
+            "python manage.py test",
+            "python -m ipykernel_launcher -f k.json",
+        )
+    ),
+    (4, {"django_debug": True, "supervisord": True}, {}),
+    (4, {"flask_debug": True}, {"NODE_ENV": "production"}),
+    (5, {**HERE, "supervisord": True, "terminal": True}, {}),
+    (5, {**HERE, **command("python /venv/bin/fastapi run")}, {}),
+    (5, {**HERE, "django_debug": False}, {}),
+    (5, HERE, {"NODE_ENV": "production"}),
+    (5, {**HERE, "service": "shop.service"}, {}),
+    (5, {**HERE, "listeners": [("127.0.0.1", 443)]}, {}),
+    (5, {**command("python /venv/bin/gunicorn w"), "listeners": [("0.0.0.0", 8000)]}, {}),
+    (5, {**command("uwsgi --ini x"), "listeners": [("::", 8000)]}, {}),
+    (6, {**HERE, **command("gunicorn w"), "listeners": [("127.0.0.1", 8000)]}, {}),
+    (6, {"terminal": True, "service": "shop.service"}, {}),
+    (6, {"from_shell": True, "listeners": [("0.0.0.0", 80)]}, {}),
+    (6, {"temp": True}, {}),
+    (6, {"launched": True}, {}),
+    (7, command("python /srv/pytest/app.py"), {}),
+    (7, {}, {"MY_ENV": "dev"}),
+]
+
+
+@pytest.mark.parametrize(("row", "facts", "environ"), ROWS)
+def test_the_first_row_that_matches_decides(row, facts, environ):
+    verdict = decide(facts, environ)
+    assert (verdict.row, verdict.accepted) == (row, row in (2, 4, 6)), verdict.reason
+    assert ("APP_ENV=development" in refusal(1, verdict, "")) == (row in (3, 5, 7))
+    assert decide(facts, environ, inside=True).accepted == (row not in (1, 3, 5))
+
+
+@needs_wake
+@pytest.mark.parametrize(
+    ("environ", "evidence"),
+    [
+        ({"APP_ENV": "production"}, "APP_ENV has the word 'production'"),
+        (url("postgres://me:hunter2@db.prod.example/shop"), "database host in DATABASE_URL"),
+        ({"DYNO": "web.1"}, "Heroku"),
+        ({"SUPERVISOR_ENABLED": "1"}, "supervisord"),
+    ],
+)
+def test_a_refusal_from_outside_injects_nothing(script, repl, environ, evidence):
+    target = script(env=environ)
+    call = repl(target, "1")
+    assert call.code == 3 and evidence in call.err and "hunter2" not in call.err, call
+    assert threads(target.pid) == 1 and not repl.folder.exists()
+    (entry,) = [one for one in repl("ls", "--json").json["processes"] if one["pid"] == target.pid]
+    assert not entry["dev"] and evidence in entry["reason"]
+    assert repl("doctor", target).code == 3
+
+
+@needs_wake
+@pytest.mark.parametrize(("environ", "code"), [({}, 3), ({"APP_ENV": "development"}, 0)])
+def test_a_daemon_from_nowhere_needs_app_env(start, repl, scratch, environ, code):
+    source = (
+        "import os\nif not os.fork():\n    print('pid', os.getpid(), 'ready', flush=True); input()"
+    )
+    target = start(need(toolchain.python, "3.12"), "-c", source, cwd="/", env=environ)
+    target.process.wait()
+    wait_for(lambda: "ready" in target.log)
+    call = repl(target.log.split()[1], "1")
+    assert call.code == code and ("APP_ENV=development" in call.err) == bool(code), call
+
+
+@needs_wake
+def test_a_value_that_only_load_dotenv_sets(script, repl, project):
+    (project / ".env").write_text("DATABASE_URL=postgres://me:hunter2@prod-db.example/shop\n")
+    source = "import dotenv\ndotenv.load_dotenv()\nprint('ready')\ninput()"
+    target = script(source, python=need(toolchain.apps) / "python")
+    call = repl(target, "1")
+    assert call.code == 3 and "DATABASE_URL" in call.err and "hunter2" not in call.err, call
+    wait_for(lambda: threads(target.pid) == 1)
+    assert repl.files() == []
+
+
+@needs_wake
+@pytest.mark.parametrize(
+    ("settings", "evidence"),
+    [
+        ("DEBUG=False", "DEBUG is False"),
+        ("DEBUG=True, DATABASES={'default': {'ENGINE': 'mysql', 'HOST': 'staging'}}", "DATABASES"),
+    ],
+)
+def test_djangos_settings_are_read_inside(script, repl, settings, evidence):
+    source = (
+        f"from django.conf import settings\nsettings.configure({settings})\nprint('ready')\ninput()"
+    )
+    call = repl(script(source, python=need(toolchain.apps) / "python"), "1")
+    assert call.code == 3 and evidence in call.err, call
+
+
+@needs_wake
+def test_the_rule_runs_again_at_each_connection(app, repl):
+    assert repl(app, "os.environ['APP_ENV'] = 'production'").code == 0
+    assert repl(app, "1").code == 3
+    assert repl("doctor", app).code == 3
+    assert repl("detach", app).code == 0
+    wait_for(lambda: threads(app.pid) == 1)
+
+
+@needs_wake
+def test_the_reason_for_an_acceptance_shows(app, repl, project):
+    subprocess.run(["git", "init", "-q", project], check=True, env={"PATH": os.environ["PATH"]})
+    assert "version-controlled checkout" in " ".join(repl("doctor", app).out.split())

@@ -1,0 +1,154 @@
+"""The right place in the app: its loop, its context, and no connection left behind."""
+
+import pytest
+from lib.targets import wait_for
+from support import descriptors, needs_wake
+from test_servers import SERVERS
+
+pytestmark = needs_wake
+
+
+@pytest.mark.parametrize("name", ["uvicorn", "uvloop", "granian"])
+def test_awaiting_the_apps_own_things_leaves_them_sound(serve, repl, name):
+    server = serve(*SERVERS[name])
+    code = f"""
+        async with lock, new_session() as session:
+            response = await app.state.http.get("http://127.0.0.1:{server.port}/ready")
+            rows = [row[0] async for row in await session.stream(text("select 1"))]
+        print("on the loop")
+        response.status_code, rows, asyncio.get_running_loop() is app.state.loop
+    """
+    for _ in range(2):
+        assert repl(server, code).out == "on the loop\n=> (200, [1], True)\n"
+        assert server.get("/everything") == "[200,1]"
+    assert repl.value(server, "asyncio._get_running_loop()") is None
+
+
+def test_nothing_that_awaiting_code_does_ends_the_loop(serve, repl):
+    server = serve(*SERVERS["uvicorn"])
+    quiet = server.log
+    for code, exit_code in {
+        "await asyncio.sleep(0); sys.exit()": 1,
+        "async with lock: await asyncio.sleep(999)": 124,
+        "await asyncio.sleep(0)\nwhile True: pass": 124,
+    }.items():
+        call = repl(server, "--json", "--timeout=0.3", code)
+        assert call.code == exit_code and not call.json["error"]["still_running"], call
+    assert server.log == quiet
+    assert server.get("/everything") == "[200,1]"
+
+
+def test_with_no_loop_the_session_has_its_own(app, repl):
+    code = "import asyncio; loop = asyncio.get_running_loop(); await asyncio.sleep(0, 1)"
+    assert repl.value(app, "--session=s", code) == 1
+    assert repl.value(
+        app, "--session=s", "await asyncio.sleep(0, asyncio.get_running_loop() is loop)"
+    )
+    assert repl(app, "--timeout=0.1", "await asyncio.sleep(99)").code == 124
+
+
+def test_a_blocked_loop_is_named(script, repl):
+    source = """
+        import asyncio
+        async def handler():
+            print("ready")
+            input()
+        asyncio.run(handler())
+    """
+    call = repl(script(source), "--timeout=0.3", "await asyncio.sleep(0)")
+    assert call.code == 124 and "event loop is blocked at" in call.err, call
+    assert "main.py:5 in handler" in call.err and "no code ran" in call.err
+
+
+def test_under_gevent_a_busy_evaluation_stalls_no_request(serve, repl):
+    server = serve(*SERVERS["gunicorn gevent"])
+    with repl.popen(
+        server, "print('busy')\nwhile state['hits'] < 3: pass\nNote.query.count()"
+    ) as client:
+        client.stdout.readline()
+        assert [server.get() for _ in range(3)] == ["1", "2", "3"]
+        assert client.stdout.read() == "=> 0\n"
+
+
+def test_flask_code_has_an_app_context(serve, repl):
+    server = serve(*SERVERS["flask"])
+    assert repl.value(server, "flask.current_app.config['MADE_BY'], app.debug") == [
+        "the factory",
+        True,
+    ]
+    repl(server, "--session=s", "flask.g.kept = 7")
+    assert repl.value(server, "--session=s", "flask.g.kept") == 7
+
+
+ORMS = {
+    "django": ("Book.objects.count()", 5),
+    "flask": ("Note.query.count()", 0),
+    "uvicorn": ("await new_session().scalar(text('select 1'))", 1),
+}
+
+
+@pytest.mark.parametrize("name", ORMS)
+def test_two_hundred_orm_calls_leak_no_descriptor(serve, repl, name):
+    server = serve(*SERVERS[name])
+    code, expected = ORMS[name]
+    worker = repl(server, "--json", code).json["pid"]
+    before, quiet = descriptors(worker), server.log
+    assert [repl.value(worker, code) for _ in range(200)] == [expected] * 200
+    wait_for(lambda: descriptors(worker) <= before)
+    assert server.log == quiet
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "count"),
+    [
+        (
+            "django",
+            "t = django.db.transaction.atomic(); t.__enter__(); Book.objects.all().delete()",
+            "Book.objects.count()",
+        ),
+        ("flask", "db.session.add(Note()); db.session.flush()", "Note.query.count()"),
+    ],
+)
+def test_a_transaction_left_open_gets_a_note(serve, repl, name, write, count):
+    server = serve(*SERVERS[name])
+    worker = repl(server, "--json", "1").json["pid"]
+    before = repl(worker, count)
+    assert before.err == ""
+    assert "open; it was rolled back" in repl(worker, write).err
+    assert "open; it stays open" in repl(worker, "--session=s", write).err
+    repl("detach", worker)
+    assert repl(worker, count).out == before.out
+    assert repl(worker, write).code == 0  # the database is not locked
+
+
+def test_a_stop_cancels_nothing_of_the_apps(script, repl):
+    source = """
+        import asyncio
+        async def main():
+            global task, future
+            task = asyncio.create_task(asyncio.sleep(3600))
+            future = asyncio.Future()
+            print("ready")
+            await asyncio.gather(task, future)
+        asyncio.run(main())
+    """
+    target = script(source)
+    for awaited in ("task", "future", "asyncio.gather(task)", "asyncio.wait_for(task, 99)"):
+        assert repl(target, "--timeout=0.1", f"await {awaited}").code == 124
+    code = "asyncio.get_running_loop().call_later(0.01, future.set_result, 5); await future"
+    assert repl.value(target, code) == 5
+
+
+def test_a_forgotten_await_is_the_clients_business(app, repl):
+    for session in ([], ["--session=s"]):
+        assert "Put `await`" in repl(app, *session, "async def f(): pass\nf()").err
+    assert repl("detach", app).code == 0
+
+
+def test_under_gevent_a_patched_call_leaves_no_hub_behind(serve, repl):
+    server = serve(*SERVERS["gunicorn gevent"])
+    worker = repl(server, "--json", "1").json["pid"]
+    before = descriptors(worker)
+    for _ in range(5):
+        assert repl(worker, "time.sleep(0.001); gevent.spawn(print, 'mine').join()").out == "mine\n"
+    wait_for(lambda: descriptors(worker) <= before)

@@ -1,0 +1,56 @@
+"""docs/recipes.md, run from top to bottom as a reader would."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from lib import toolchain
+from lib.targets import free_port
+from support import APPS, COMMAND, need
+
+from attach_repl.server.probes.catalog import PROBES
+
+PAGE = Path(__file__).parents[1] / "docs" / "recipes.md"
+# Times, durations, addresses and seconds left vary, and so do the lines of Django itself.
+VARYING = r"\d\d:\d\d:\d\d|\d+\.\d+(?= )|0x[0-9a-f]+|\b3[56]\d\d\b|\d+(?= s more)|django/\S+"
+
+
+def recipes():
+    """Each command, and the output that the page shows for it."""
+    for block in re.findall(r"```console\n(.*?)```", PAGE.read_text(), re.DOTALL):
+        for command, output in re.findall(r"\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", block):
+            yield command.replace("\n> ", "\n"), output
+
+
+def steady(text):
+    """Instances come in no set order, and a column's width follows its numbers."""
+    lines = [" ".join(line.split()) for line in re.sub(VARYING, "#", text).splitlines()]
+    return sorted(lines) if "instances of" in text else lines
+
+
+def test_every_probe_has_a_recipe():
+    commands = "".join(command for command, _ in recipes())
+    assert [name for name in PROBES if f"probe.{name}(" not in commands] == []
+
+
+def test_the_page_shows_what_its_commands_print(serve, start, scratch, repl):
+    django = serve("probe_django", "python manage.py runserver --noreload 127.0.0.1:{port}")
+    folder, port = shutil.copytree(APPS / "probe_fastapi", scratch / "fastapi"), free_port()
+    uvicorn = need(toolchain.apps) / "uvicorn"
+    start(uvicorn, "main:app", "--port", port, cwd=folder, port=port).wait_for_http()
+    curl = Path(need(toolchain.program, "curl"))
+    path = os.pathsep.join([str(COMMAND.parent), str(curl.parent), os.environ["PATH"]])
+    ports = {":8000": f":{django.port}", ":8001": f":{port}"}
+    for command, shown in recipes():
+        done = subprocess.run(
+            ["sh", "-c", re.sub(":800[01]", lambda found: ports[found[0]], command)],
+            cwd=django.cwd,
+            env={**repl.environ, "PATH": path},
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+        assert (done.returncode, done.stderr) == (0, ""), command
+        assert steady(done.stdout) == steady(shown), command

@@ -1,0 +1,39 @@
+"""The demo, a short soak, and the benchmark's own rows."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from lib import toolchain
+from support import need, needs_wake
+
+pytestmark = [needs_wake, pytest.mark.timeout(900)]
+
+
+def run(name, *words):
+    command = [sys.executable, toolchain.ROOT / "scripts" / name, *words]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=os.sep)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_demo():
+    output = run("demo")
+    for line in ("=> Counter({'/ada': 2, '/grace': 1})", "=> ('/ada', 2)", "howdy, ada"):
+        assert line in output.splitlines()
+
+
+def test_a_short_soak_of_attaches():
+    for version in toolchain.VERSIONS:
+        need(toolchain.python, version)
+    assert "196 attaches" in run("soak", "attach", "--attaches=196", "--kills=49", "--seed=1")
+
+
+def test_a_short_soak_under_load():
+    assert "2,000 logged" in run("soak", "load", "--evaluations=2000", "--seed=1")
+
+
+def test_the_benchmark_gets_right_answers():
+    output = run("bench", "warm", "first", "round_trip", "--no-peers", "--rounds=1")
+    assert output.count(" x") >= 14 and "no answer" not in output
