@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from conftest import IDLE
 from lib import toolchain
 from lib.targets import wait_for
 from support import need, needs_wake, threads
@@ -151,6 +152,26 @@ def test_a_daemon_from_nowhere_needs_app_env(start, repl, scratch, environ, code
     wait_for(lambda: "ready" in target.log)
     call = repl(target.log.split()[1], "1")
     assert call.code == code and ("APP_ENV=development" in call.err) == bool(code), call
+
+
+@needs_wake
+@pytest.mark.parametrize(("setting", "code"), [("", 3), ("environment=APP_ENV=development", 0)])
+def test_a_program_under_supervisord(start, repl, project, setting, code):
+    tools = need(toolchain.apps)
+    (project / "main.py").write_text(f"import os\nprint(os.getpid(), end=' ')\n{IDLE}")
+    (project / "supervisord.conf").write_text(
+        "[supervisord]\nnodaemon=true\nsilent=true\n[program:app]\n"
+        f"command={tools}/python main.py\nstdout_logfile=/dev/stdout\nstdout_logfile_maxbytes=0\n"
+        + setting
+    )
+    supervisord = start(tools / "supervisord", "-c", "supervisord.conf")
+    try:
+        supervisord.wait_for_log("ready")
+        call = repl(supervisord.log.split()[0], "counter")
+        assert call.code == code and ("supervisord runs it" in call.err) == bool(code), call
+    finally:
+        supervisord.process.terminate()  # it has put the program in a process group of its own
+        supervisord.process.wait(30)
 
 
 @needs_wake

@@ -66,6 +66,11 @@ def test_python_3_9_gets_one_line(script, repl):
     assert (call.code, call.err.count("\n")) == (4, 1) and "3.9 or older" in call.err, call
 
 
+def test_pypy_gets_one_line(script, repl):
+    call = repl(script(python=need(toolchain.program, "pypy3")), "1")
+    assert (call.code, call.err.count("\n")) == (4, 1) and "is PyPy" in call.err, call
+
+
 def test_a_subinterpreter_is_no_obstacle(script, repl):
     source = f"from concurrent import interpreters\nother = interpreters.create()\n{IDLE}"
     assert repl.value(script(source), "counter") == 3

@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 from lib import toolchain
-from lib.targets import wait_for
+from lib.targets import free_port, wait_for
 from support import APPS, Repl, need, needs_wake, threads
 
 pytestmark = needs_wake
@@ -26,6 +26,7 @@ SERVERS = {
     "gunicorn --preload": ("flask", GUNICORN + "--preload"),
     "aiohttp": ("aiohttp", "python server.py {port}"),
     "granian": ("fastapi", "granian --interface asgi main:app --port {port}"),
+    "hypercorn": ("fastapi", "hypercorn main:app -b 127.0.0.1:{port}"),
 }
 RELOADERS = ["django", "flask", "uvicorn --reload"]
 
@@ -87,6 +88,36 @@ def test_an_installed_copy_reaches_a_worker_by_its_pid(serve, repl, request, ins
     listed = repl("ls", "--json").json["processes"]
     (worker,) = [one["pid"] for one in listed if one["supervisor"] == server.pid]
     reads_and_changes_the_counter(repl, server, worker)
+
+
+@pytest.fixture
+def uwsgi(start, project):
+    def run(options):
+        shutil.copytree(APPS / "wsgi", project, dirs_exist_ok=True)
+        port = free_port()
+        words = [*options.split(), f"127.0.0.1:{port}", "--wsgi-file", "plain.py"]
+        server = start(need(toolchain.program, "uwsgi"), *words, port=port)
+        server.wait_for_http()
+        return server
+
+    return run
+
+
+@pytest.mark.parametrize("master", ["", "--master"])
+@pytest.mark.parametrize("listen", ["--http-socket", "--http"])
+def test_uwsgi(uwsgi, repl, master, listen):
+    server = uwsgi(f"{master} {listen}")
+    reads_and_changes_the_counter(repl, server, server)
+    for target in (f":{server.port}", server.cwd):
+        assert repl.value(target, "state['hits']") == 101
+
+
+def test_a_process_that_embeds_python_and_has_not_started_it(uwsgi, repl):
+    server = uwsgi("--http")
+    (router,) = psutil.Process(server.pid).children()
+    call = repl(router, "1")
+    assert call.code == 4 and "embeds Python and is not running it" in call.err, call
+    assert (server.get(), threads(router.pid)) == ("1", 1)
 
 
 def test_celery_prefork(start, repl, project, redis):

@@ -11,7 +11,6 @@ from conftest import IDLE
 from lib import toolchain
 from support import COMMAND, Repl, need, need_root, needs_wake, threads
 
-from attach_repl.errors import Failure
 from attach_repl.inject import advice, interpreter, remote_exec
 from attach_repl.server import unix
 
@@ -211,5 +210,3 @@ def test_advice_for_macos(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(os, "geteuid", lambda: 501)
     assert "macOS lets only root attach" in advice.denied(2**31 - 1).message
-    with pytest.raises(Failure, match="PyPy"):
-        interpreter.inspect(1, "/opt/bin/pypy3")

@@ -134,6 +134,14 @@ def idle(pid: int, why_not_woken: str) -> str:
     )
 
 
+def nothing_started(pid: int) -> str:
+    """The wake-up cannot tell these two causes apart."""
+    return (
+        f"the server could not start in process {pid}. Either it is out of threads or memory: "
+        "raise its limit. Or it embeds Python and is not running it: give the PID of one that is."
+    )
+
+
 def start_failed(pid: int, error: str) -> Failure:
     return Failure("attach", f"the server could not start in process {pid}: {error}. {_fix(error)}")
 

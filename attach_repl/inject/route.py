@@ -95,7 +95,7 @@ class Route:
             ):
                 raise advice.denied(pid)
             if not under_way and fruitless > (_WAKE_UPS if now < deadline else 2):
-                raise advice.start_failed(pid, "it cannot start a thread")
+                raise Failure("attach", advice.nothing_started(pid))
             if now > deadline:
                 raise Failure("attach", self._why_late(under_way))
             if now > began + _PENDING_FOR and not (denied or under_way):

@@ -189,6 +189,8 @@ def _version(name: str) -> str:
     name = name.lower()
     if name.startswith("pypy"):
         return "pypy"
+    if name == "uwsgi":  # it may have Python linked in, and no file to show for that
+        return "?"
     if not name.startswith("python"):
         return ""
     major, _, rest = name.removeprefix("python").partition(".")

@@ -42,7 +42,7 @@ def workers(process: Process) -> list[Process] | None:
     if _manages_workers(process):
         return own
     if process.program.lower() in ("uwsgi", "pyuwsgi", "hypercorn") and not _is_forked(process):
-        return own or None
+        return [one for one in own if not _is_uwsgis_router(one)] or None
     # A script that calls uvicorn.run hands its socket on. A pool's workers are given none.
     return [
         one for one in own if _is_spawned(one, "spawn_main") and one.listeners & process.listeners
@@ -137,6 +137,13 @@ def _is_fork(child: Process, parent: Process) -> bool:
 
 def _is_forked(process: Process) -> bool:
     return process.parent is not None and _is_fork(process, process.parent)
+
+
+def _is_uwsgis_router(process: Process) -> bool:
+    """With `--http`, one fork holds that port alone, and only passes the requests on."""
+    address = option(process.arguments, "--http", "--https") or ""
+    port = address.partition(",")[0].rpartition(":")[2]
+    return {str(held) for _, held in process.listeners} == {port}
 
 
 def _is_reloaded_copy(child: Process, parent: Process) -> bool:

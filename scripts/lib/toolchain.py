@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 MAIN = "3.14"
 LOOPS = ("gevent", "trio", "uvloop")
+_CONDA_NAMES = {"pypy3": "pypy3.9"}  # where a package is not named as its program is
 _HOME = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 CACHE = Path(os.environ.get("ATTACH_REPL_DEV_CACHE") or _HOME / "attach-repl-dev")
 _IDENTIFY = (
@@ -119,7 +120,7 @@ def program(name: str) -> str:
     path = os.pathsep.join([*os.get_exec_path(), str(prefix / "bin")])
     with _alone("programs"):
         if name != "sudo" and not shutil.which(name, path=path):  # which must be setuid
-            _conda(prefix, name)
+            _conda(prefix, _CONDA_NAMES.get(name, name))
         if not shutil.which(name, path=path) and os.geteuid() == 0 and shutil.which("apt-get"):
             _run("apt-get", "update")
             _run("apt-get", "install", "-y", name)
@@ -173,9 +174,8 @@ def idle(version: str, state: str) -> Path:
 def prepare() -> None:
     """Fetch all that the tests need, outside their time limits. They report what is missing."""
     wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9")]
-    wanted += [(program, "redis-server"), (program, "curl")] + [(program, "sudo")] * (
-        os.geteuid() == 0
-    )
+    wanted += [(program, name) for name in ("redis-server", "curl", "uwsgi", "pypy3")]
+    wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
     for get, *arguments in wanted:
         with contextlib.suppress(Missing):
