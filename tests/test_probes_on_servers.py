@@ -356,6 +356,7 @@ modules = [m for name, m in sys.modules.copy().items() if name.startswith(
 owners = modules + [c for m in modules for c in list(vars(m).values()) if type(c) is type]
 hooks = {name for one in owners for name, f in list(vars(one).items())
          if type(f) is type(lambda: 0) and f.__code__.co_name == "patched"}
+hooks.discard("__init__")  # of SQLAlchemy's Connection, which this very evaluation has wrapped
 [sorted(hooks), [sys.monitoring.get_tool(n) for n in range(6) if sys.monitoring.get_tool(n)]]
 """
 

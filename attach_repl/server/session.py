@@ -125,8 +125,11 @@ class Session:
             if posix.getpid() != pid:  # the code forked, and this is the child
                 posix._exit(0)
             fate = "it stays open in this session" if self._lasting else "it was rolled back"
-            for transaction in frameworks.collect("open_transactions", workspace):
-                evaluation.note(f"the code left {transaction} open; {fate}.")
+            try:
+                for transaction in frameworks.each("open_transactions", workspace):
+                    evaluation.note(f"the code left {transaction} open; {fate}.")
+            except Exception as error:  # it must not cost the answer
+                evaluation.note(f"could not tell if the code left a transaction open: {error!r}")
             if not self._lasting:
                 workspace.close()
 

@@ -88,6 +88,22 @@ def enter(workspace: Workspace) -> None:
     if "django" not in workspace.kept:
         workspace.kept["django"] = True
         workspace.at_end(_close_connections)
+        if sync := app.loaded("asgiref.sync"):
+            _keep_async_calls_apart(sync, workspace)
+
+
+def _keep_async_calls_apart(sync: Any, workspace: Workspace) -> None:
+    """The async ORM gets a thread for the session, as for a request, and not the lasting one."""
+    context = sync.ThreadSensitiveContext()
+    sync.SyncToAsync.thread_sensitive_context.set(context)
+
+    def end() -> None:
+        if executor := sync.SyncToAsync.context_to_thread_executor.pop(context, None):
+            closed = executor.submit(_close_connections)
+            executor.shutdown(wait=False)
+            closed.exception(1)
+
+    workspace.at_end(end)
 
 
 def _close_connections() -> None:

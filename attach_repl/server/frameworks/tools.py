@@ -1,8 +1,9 @@
-"""What the adapters' probe hooks share. Only a probe loads this."""
+"""What the adapters' hooks share. It is loaded when one needs it."""
 
 from __future__ import annotations
 
 import posix
+import sys
 
 from .. import app, threads
 
@@ -67,6 +68,14 @@ def submodule(name: str) -> Any:
     import importlib
 
     return importlib.import_module(name)
+
+
+def callers() -> Iterator[FrameType]:
+    """Async SQLAlchemy runs in a greenlet, whose stack ends short of the code that awaits it."""
+    yield from threads.stack(sys._getframe())
+    greenlet = app.loaded("greenlet")
+    if greenlet and hasattr(current := greenlet.getcurrent(), "__sqlalchemy_greenlet_provider__"):
+        yield from threads.stack(current.parent.gr_frame)
 
 
 def is_apps(frame: FrameType) -> bool:

@@ -90,6 +90,9 @@ def _class(given: Any) -> type:
     named = [(render.type_name(cls), cls) for cls in _all_classes()]
     found = [(name, cls) for name, cls in named if name == given]
     found = found or [(name, cls) for name, cls in named if name.endswith(f".{given}")]
+    # `sessionmaker` and its like make a subclass with the name of its base.
+    known = {(name, id(cls)) for name, cls in found}
+    found = [(name, cls) for name, cls in found if (name, id(cls.__base__)) not in known]
     if len(found) != 1:
         names = " or ".join(sorted(name for name, _ in found)[:10])
         raise ProbeError(f"{given!r} could be {names}." if found else f"no class is {given!r}.")

@@ -1,0 +1,146 @@
+"""Give back the SQLAlchemy connections that evaluated code took, and never one of the app's.
+
+Two constructors are wrapped while an evaluation runs. A listener on the app's engine would not do:
+adding one can break a request that is iterating them. What counts as ours:
+
+- a session or a bare connection that evaluated code makes itself;
+- a session that the app's code makes for it, in the transactions that it begins under that call.
+
+The app may keep a bare connection that its own code made, and a task that it starts is its own.
+"""
+
+from __future__ import annotations
+
+import _contextvars
+
+from .. import app, capture, hooks, threads
+from .tools import callers, is_apps, patch, quietly
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ..session import Workspace
+
+_SPARE = 2  # of one pool's connections, a lasting session keeps this many that have only read
+_READS = ("select", "show", "pragma")
+
+_opened: _contextvars.ContextVar[Opened | None] = _contextvars.ContextVar("opened", default=None)
+
+
+class _Taken:
+    """A connection out of its pool, and the ORM session that has it, if any."""
+
+    def __init__(self, connection: Any, session: Any, loop: Any) -> None:
+        self.connection, self.session, self.loop = connection, session, loop
+        self._wrote_in: Any = None  # a transaction
+        app.loaded("sqlalchemy.event").listen(connection, "before_cursor_execute", self._see)
+
+    def _see(self, connection: Any, cursor: object, statement: str, *_: object) -> None:
+        if not statement.lstrip()[:6].lower().startswith(_READS):
+            self._wrote_in = connection.get_transaction()
+
+    def has_written(self) -> bool:
+        """Any read begins a transaction too; that is no news."""
+        if self.session is not None and _has_changes(self.session):
+            return True
+        if self.connection.invalidated or not (self._wrote_in and self._wrote_in.is_active):
+            return False
+        return bool(getattr(self.connection.connection.driver_connection, "in_transaction", True))
+
+
+def _has_changes(session: Any) -> bool:
+    return bool(session.new or session.dirty or session.deleted)
+
+
+class Opened:
+    """What one workspace has taken."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._taken: list[_Taken] = []
+        self._loops: list[object] = []
+        self._sessions = app.loaded("weakref").WeakKeyDictionary()  # did the code itself make it?
+        _opened.set(self)
+
+    def _still_taken(self) -> list[_Taken]:
+        for one in self._taken[:]:
+            if one.connection.closed and one in self._taken:
+                self._taken.remove(one)
+        return self._taken[:]
+
+    def note_session(self, session: object) -> None:
+        itself, under_a_call = _made_by_evaluated_code()
+        if under_a_call:
+            self._sessions[session] = itself
+
+    def note_connection(self, connection: object) -> None:
+        ours, under_a_call = _made_by_evaluated_code()
+        binding = (one for one in callers() if one.f_code.co_name == "_connection_for_bind")
+        session = next((frame.f_locals["self"].session for frame in binding), None)
+        if session is not None:
+            ours = session in self._sessions and (under_a_call or self._sessions[session])
+        if ours:
+            asyncio = app.loaded("asyncio")
+            loop = asyncio and asyncio._get_running_loop()
+            if loop not in self._loops:  # so that it comes before the end of a loop of ours
+                self._loops.append(loop)
+                self._workspace.at_end(self._close)
+            self._still_taken()
+            self._taken.append(_Taken(connection, session, loop))
+
+    def has_written(self) -> bool:
+        unflushed = (_has_changes(one) for one, itself in list(self._sessions.items()) if itself)
+        return any(one.has_written() for one in self._still_taken()) or any(unflushed)
+
+    def give_back_spares(self) -> None:
+        """Else throwaway reads would empty the app's pool. A rollback detaches no object."""
+        pools: list[object] = []
+        for one in reversed(self._still_taken()):
+            if not one.connection.closed and not one.has_written():
+                pools.append(one.connection.engine.pool)
+                if pools.count(pools[-1]) > _SPARE:
+                    self._call(one, one.session.rollback if one.session else one.connection.close)
+
+    def _close(self) -> None:
+        for one in reversed(self._still_taken()):
+            quietly(self._call)(one, (one.session or one.connection).close)
+        self._taken.clear()
+
+    def _call(self, one: _Taken, method: Callable[[], object]) -> None:
+        """An async driver works only on its loop."""
+        spawn = app.loaded("sqlalchemy.util").greenlet_spawn
+        if one.loop and one.loop.is_running():
+            app.loaded("asyncio").run_coroutine_threadsafe(spawn(method), one.loop).result(5)
+        elif one.loop and one.loop in self._workspace.kept.values():  # a loop of ours
+            one.loop.run_until_complete(spawn(method))
+        else:
+            method()
+
+
+def _made_by_evaluated_code() -> tuple[bool, bool]:
+    """With only libraries in between; and with anything in between."""
+    files = [frame.f_code.co_filename for frame in callers() if is_apps(frame)]
+    evaluated = [file.startswith(threads.EVALUATED) for file in files]
+    return any(evaluated[:1]), any(evaluated)
+
+
+def _report(cls: type, note: Callable[[Opened, object], None]) -> Callable[[], None]:
+    def around(original: Any, made: object, *arguments: object, **options: object) -> None:
+        original(made, *arguments, **options)
+        opened, output = _opened.get(), capture.current.get()
+        if opened is not None and output is not None and not output.closed:
+            quietly(note)(opened, made)
+
+    return patch(cls, "__init__", around)
+
+
+def _install() -> Callable[[], object]:
+    orm = app.loaded("sqlalchemy.orm")
+    undos = [_report(app.loaded("sqlalchemy").engine.Connection, Opened.note_connection)]
+    undos += [_report(orm.Session, Opened.note_session)] if orm else []
+    return lambda: [undo() for undo in undos]
+
+
+recording = hooks.Shared(_install)

@@ -1,0 +1,147 @@
+"""What evaluated code takes from SQLAlchemy's pools goes back; the app keeps its own."""
+
+import pytest
+from lib import toolchain
+from lib.targets import wait_for
+from support import need, needs_wake
+
+pytestmark = needs_wake
+SYNC = """
+    import functools, gc, time
+    from sqlalchemy import Column, Integer, create_engine, text
+    from sqlalchemy.orm import declarative_base, scoped_session, sessionmaker
+    gc.disable()  # so that the collector gives nothing back for us
+    engine = create_engine("sqlite:///db")
+    new_session = sessionmaker(engine)
+    scoped = scoped_session(new_session)
+    ONE, WRITE = text("select 1"), text("insert into row default values")
+    class Row(declarative_base()):
+        __tablename__ = "row"
+        id = Column(Integer, primary_key=True)
+    Row.metadata.create_all(engine)
+    def made_by_the_app():
+        return new_session()
+    def through_the_registry():
+        return scoped.scalar(ONE)
+    @functools.cache
+    def kept_by_the_app():
+        return engine.connect()
+    the_apps = new_session()
+    print("ready")
+    input()
+"""
+ASYNC = """
+    import asyncio, sys
+    from sqlalchemy import text
+    from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+    engine = create_async_engine("sqlite+aiosqlite:///db")
+    new_session = async_sessionmaker(engine)
+    begun, go_on, jobs = asyncio.Event(), asyncio.Event(), []
+    async def job(session):
+        async with session or new_session() as session:
+            await session.execute(text("create table row(x)"))
+            await session.execute(text("insert into row values (1)"))
+            begun.set()
+            await go_on.wait()
+            await session.execute(text("insert into row values (2)"))
+            await session.commit()
+            return (await session.scalars(text("select x from row"))).all()
+    async def enqueue(with_a_session):
+        jobs.append(asyncio.create_task(job(new_session() if with_a_session else None)))
+        await begun.wait()
+    async def main():
+        print("ready")
+        await asyncio.sleep(3600)
+    {}
+"""
+TAKEN = "engine.pool.checkedout()"
+
+
+@pytest.fixture
+def app(script):
+    return lambda source: script(source, python=need(toolchain.apps) / "python")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "new_session().scalar(ONE)",
+        "engine.connect().scalar(ONE)",
+        "made_by_the_app().scalar(ONE)",
+        "through_the_registry()",
+    ],
+)
+def test_reads_do_not_empty_the_pool(app, repl, read):
+    target = app(SYNC)
+    assert repl(target, read).err == "" and repl.value(target, TAKEN) == 0
+    for _ in range(4):
+        assert repl(target, "--session=s", read).err == ""
+    assert repl.value(target, TAKEN) in (1, 2)
+    repl("detach", target)
+    assert repl.value(target, TAKEN) == 0
+
+
+@pytest.mark.parametrize("end", ["asyncio.run(main())", "print('ready'); input()"])
+def test_async_reads_do_not_empty_the_pool(app, repl, end):
+    target = app(ASYNC.format(end))
+    read = "await asyncio.gather(new_session().scalar(text('select 1')))"
+    for _ in range(4):
+        assert repl.value(target, "--session=s", read) == [1]
+    assert repl.value(target, TAKEN) == 2
+    repl("detach", target)
+    assert repl.value(target, TAKEN) == 0
+
+
+def test_a_session_keeps_its_writes_and_its_objects(app, repl):
+    target = app(SYNC)
+    code = "s = new_session(); s.add(Row()); s.commit(); row = s.get(Row, 1)"
+    assert repl(target, "--session=s", code).err == ""
+    call = repl(target, "--session=s", "w = new_session(); w.execute(WRITE)")
+    assert "it stays open" in call.err, call
+    repl(target, "--session=s", "[new_session().scalar(ONE) for _ in range(5)]")
+    call = repl(target, "--session=s", "w.commit(); row.id, s.query(Row).count()")
+    assert (call.out, call.err) == ("=> (1, 2)\n", "")
+    assert "it was rolled back" in repl(target, "s = new_session(); s.add(Row())").err
+
+
+def test_sessions_that_were_closed_are_not_kept(app, repl):
+    target = app(SYNC)
+    repl(target, "--session=s", "for _ in range(500):\n with new_session() as s: s.scalar(ONE)")
+    code = "gc.collect(); len(probe.instances('sqlalchemy.orm.session.Session'))"
+    assert repl.value(target, code) == 2  # `s`, and the app's
+
+
+def test_the_apps_own_are_left_open(app, repl):
+    target = app(SYNC)
+    assert repl(target, "kept_by_the_app().scalar(ONE), the_apps.scalar(ONE)").code == 0
+    assert repl.value(target, "kept_by_the_app().closed, the_apps.in_transaction()") == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("with_a_session", [False, True])
+def test_a_job_that_the_app_starts_keeps_its_transaction(app, repl, with_a_session):
+    target = app(ASYNC.format("asyncio.run(main())"))
+    assert repl(target, f"await enqueue({with_a_session})").err == ""
+    assert repl.value(target, "go_on.set(); await jobs[0]") == [1, 2]
+
+
+def test_nothing_stays_wrapped_after_a_call(app, repl):
+    check = "assert not any(hasattr(c.__init__, '__wrapped__') for c in (Connection, Session))"
+    imports = "from sqlalchemy import Connection; from sqlalchemy.orm import Session"
+    target = app(f"{SYNC}    {imports}; {check}; open('fine', 'w').close(); input()")
+    assert repl.value(target, "hasattr(type(the_apps).__init__, '__wrapped__')") is True
+    target.type("\n")
+    wait_for((target.cwd / "fine").exists)
+
+
+def test_a_broken_connection_costs_no_answer(app, repl):
+    target = app(SYNC)
+    code = (
+        "c = engine.connect(); c.execute(WRITE); c.connection.driver_connection.close();"
+        "c.execute(ONE)"
+    )
+    assert "closed database" in repl(target, "--session=s", code).err
+    call = repl(target, "--session=s", "1 + 1")
+    assert (call.out, call.err) == ("=> 2\n", "")
