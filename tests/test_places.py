@@ -1,8 +1,11 @@
 """The right place in the app: its loop, its context, and no connection left behind."""
 
+import signal
+
 import pytest
+from lib import toolchain
 from lib.targets import wait_for
-from support import descriptors, needs_wake
+from support import descriptors, need, needs_wake, threads
 from test_servers import SERVERS
 
 pytestmark = needs_wake
@@ -130,13 +133,63 @@ def test_a_stop_cancels_nothing_of_the_apps(script, repl):
             future = asyncio.Future()
             print("ready")
             await asyncio.gather(task, future)
+        async def until(it):
+            return await it
         asyncio.run(main())
     """
     target = script(source)
-    for awaited in ("task", "future", "asyncio.gather(task)", "asyncio.wait_for(task, 99)"):
-        assert repl(target, "--timeout=0.1", f"await {awaited}").code == 124
+    for way in ("{}", "until({})", "asyncio.gather({})", "asyncio.wait_for({}, 99)"):
+        for awaited in ("task", "future"):
+            assert repl(target, "--timeout=0.1", "await", way.format(awaited)).code == 124
     code = "asyncio.get_running_loop().call_later(0.01, future.set_result, 5); await future"
     assert repl.value(target, code) == 5
+
+
+@pytest.mark.parametrize(
+    ("version", "number", "status"), [("3.10", signal.SIGINT, 9), ("3.14", signal.SIGTERM, 7)]
+)
+def test_a_signal_during_code_on_the_loop_is_still_the_apps(script, repl, version, number, status):
+    source = """
+        import asyncio, signal, sys, time
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+        async def main():
+            print("ready")
+            await asyncio.sleep(3600)
+        try:
+            asyncio.run(main())
+        except KeyboardInterrupt:
+            sys.exit(9)
+    """
+    target = script(source, version, quiet=False)
+    with repl.popen(target, "await asyncio.sleep(0); print('in'); time.sleep(99)") as client:
+        client.stdout.readline()
+        target.wait_until_asleep()
+        target.process.send_signal(number)
+        assert (target.process.wait(20), target.log) == (status, "ready\n")
+        client.communicate()
+
+
+def test_djangos_async_orm_leaves_no_thread_or_connection(script, repl):
+    source = """
+        import asyncio, django, django.core.management
+        from django.conf import settings
+        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}
+        apps = ["django.contrib.contenttypes"]
+        settings.configure(DEBUG=True, INSTALLED_APPS=apps, DATABASES={"default": database})
+        django.setup()
+        django.core.management.call_command("migrate", verbosity=0)
+        django.db.connections.close_all()
+        async def main():
+            print("ready")
+            await asyncio.sleep(3600)
+        asyncio.run(main())
+    """
+    target = script(source, python=need(toolchain.apps) / "python")
+    before = threads(target.pid), descriptors(target.pid)
+    for session in ([], ["--session=s"]):
+        assert repl.value(target, *session, "await ContentType.objects.acount()") == 1
+    repl("detach", target)
+    wait_for(lambda: (threads(target.pid), descriptors(target.pid)) == before)
 
 
 def test_a_forgotten_await_is_the_clients_business(app, repl):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _contextvars
+import _thread
 import _weakref
 import asyncio
 
@@ -69,6 +70,7 @@ def run(evaluation: Evaluation, workspace: Workspace, start: Start) -> object:
             errand.value = await Interruptible(start(), stopper)
         except BaseException as error:  # even SystemExit must not reach the app's loop
             errand.error = error
+            pass_on_signal(error)
         finally:
             watches.pop().cancel()
             errand.finish()
@@ -97,6 +99,18 @@ def run(evaluation: Evaluation, workspace: Workspace, start: Start) -> object:
         loop.call_soon_threadsafe(begin, context=_contextvars.copy_context())
     ident = getattr(loop, "_thread_id", None) or threads.main_ident()
     return errand.wait(evaluation, "the app's event loop", ident, notice_the_end)
+
+
+def pass_on_signal(error: BaseException) -> None:
+    """Ctrl-C is the app's, even if its handler ran in the middle of a task of ours."""
+    from .tracebacks import signal_behind
+
+    def again() -> None:
+        raise error
+
+    if not isinstance(error, Exception) and _thread.get_ident() == threads.main_ident():
+        if signal_behind(error):
+            asyncio.get_running_loop().call_soon(again)
 
 
 def _own_loop(workspace: Workspace) -> asyncio.AbstractEventLoop:
@@ -143,16 +157,22 @@ class Interruptible:
                 resume, given = self._coroutine.throw, error
 
     def _is_the_apps(self, request: object) -> bool:
-        """A task from before, or a bare future that the evaluated code itself awaits."""
+        """A task from before, or a bare future that evaluated code or the project's awaits.
+
+        A library's future is its own, and it needs the cancellation to clean up.
+        """
         if isinstance(request, asyncio.Task):
             return request in self._apps_tasks
         if children := getattr(request, "_children", None):  # of `gather`
-            return any(child in self._apps_tasks for child in children)
-        innermost: Any = self._coroutine
-        while hasattr(innermost.cr_await, "cr_await"):
-            innermost = innermost.cr_await
-        evaluated: bool = innermost.cr_code.co_filename.startswith(threads.EVALUATED)
-        return evaluated and asyncio.isfuture(request)
+            return any(map(self._is_the_apps, children))
+        file = ""
+        step: Any = self._coroutine
+        while hasattr(step, "cr_await"):
+            if step.cr_code is not asyncio.wait_for.__code__:
+                file = step.cr_code.co_filename
+            step = step.cr_await
+        own = file.startswith(threads.EVALUATED) or app.is_own_file(file)
+        return own and asyncio.isfuture(request)
 
     def _wait_aside(self, future: Any) -> Generator[Any, Any, None]:
         """Cancelling a task cancels what it awaits. A stop must not do that to the app's."""

@@ -104,6 +104,7 @@ def call_asgi(application: Any, request: Request, answer: Answer, stopper: Stopp
             await eventloop.Interruptible(_exchange(application, request, answer, hung_up), stopper)
         except BaseException as error:  # even SystemExit must not reach the app's loop
             outcome.append(error)
+            eventloop.pass_on_signal(error)
 
     def begin() -> None:
         if stopper.reason:
