@@ -80,6 +80,67 @@ def test_the_app_ends_with_a_client_connected(script, repl, version, code, how):
     assert (target.log, repl.files()) == ("ready\n", [])
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.12"])
+def test_the_app_exits_during_the_code_that_first_imports_threading(script, repl, version):
+    source = "import sys\nassert 'threading' not in sys.modules\nprint('ready')\ninput()"
+    target = script(source, version, quiet=False)
+    code = "import threading, time; print('in'); time.sleep(999)"
+    with repl.popen(target, "--session=s", code) as client:
+        client.stdout.readline()
+        target.type("\n")
+        assert (target.process.wait(20), target.log) == (0, "ready\n")
+        client.communicate()
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14", "3.14t"])
+def test_what_is_printed_while_the_app_exits_stays_out_of_its_log(script, repl, version):
+    source = "import atexit, time\natexit.register(time.sleep, 0.1)\nprint('ready')\ninput()"
+    target = script(source, version, quiet=False)
+    with repl.popen(target, "while True: print('mine')") as client:
+        client.stdout.readline()
+        target.type("\n")
+        assert (target.process.wait(20), target.log) == (0, "ready\n")
+        client.communicate()
+
+
+def test_an_import_that_wraps_stdout_does_not_silence_the_app(script, repl, project):
+    wrap = "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'utf-8')"
+    (project / "wraps.py").write_text(wrap)
+    target = script("print('ready')\ninput()\nprint('later')", quiet=False)
+    assert repl(target, "import wraps").code == 0
+    assert repl(target, "print('mine')").out == "mine\n"
+    repl("detach", target)
+    target.type("\n")
+    assert (target.process.wait(20), target.log) == (0, "ready\nlater\n")
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14", "3.14t"])
+def test_a_stream_that_the_app_drops_is_closed(script, repl, version):
+    source = """
+        import contextlib, os
+        with contextlib.redirect_stdout(open("report", "w")):
+            print("result")
+            os.write(1, b"ready\\n")
+            os.read(0, 1)
+        input()
+    """
+    target = script(source, version)
+    for _ in range(2):
+        assert repl(target, "print('mine')").out == "mine\n"
+    target.type("\n")
+    wait_for(lambda: (target.cwd / "report").read_text() == "result\n")
+
+
+def test_a_preexec_fn_leaves_the_warning_filters_alone(script, repl):
+    target = script("import os, subprocess, warnings\nprint('ready')\ninput()")
+    code = """
+        before = warnings.filters[:]
+        subprocess.run("true", preexec_fn=os.setsid)
+        warnings.filters == before
+    """
+    assert repl.value(target, code) is True
+
+
 CHANGES = {
     "stdout replaced": "sys.stdout = io.StringIO()",
     "stdout closed": "sys.stdout.close(); os.close(0)",

@@ -113,3 +113,25 @@ def test_a_handler_that_raises_on_the_main_thread_runs_once_and_for_the_app(scri
         target.process.send_signal(signal.SIGTERM)
         assert (target.process.wait(20), target.log) == (7, "ready\n15\n")
     assert int((target.cwd / "mask").read_text().split()[1], 16) == 0
+
+
+def test_a_collection_while_we_look_at_the_threads_does_not_deadlock_the_app(script, repl):
+    """CPython had this fault from 3.11.0 to 3.11.11."""
+    source = """
+        import gc, threading, time
+        class Garbage:
+            def __init__(self):
+                self.cycle, self.local = self, threading.local()
+        def step():
+            Garbage()
+            time.sleep(0.001)
+        def work():
+            while True: step()
+        gc.set_threshold(20)
+        for _ in range(8): threading.Thread(target=work, daemon=True).start()
+        print("ready")
+        input()
+    """
+    target = script(source, "3.11")
+    code = "for _ in range(300): probe.threads(); time.sleep(0.001)\ngc.isenabled()"
+    assert repl.value(target, "--timeout=20", code) is True

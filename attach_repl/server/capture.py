@@ -10,6 +10,7 @@ import _codecs
 import _contextvars
 import _io
 import _thread
+import _weakref
 import sys
 import time
 
@@ -56,12 +57,19 @@ class Output:
     def __enter__(self) -> None:
         current.set(self)
         _open[self.filename] = self
-        _routing.__enter__()
+        routing.__enter__()
 
     def __exit__(self, *_: object) -> None:
+        while self.streams:  # which hold the routers
+            self.streams.popitem()[1].buffer.finish()
         _open.pop(self.filename, None)
         current.set(None)
-        _routing.__exit__()
+        routing.__exit__()
+
+    @property
+    def is_over(self) -> bool:
+        """Its client has the answer, and its code has ended."""
+        return self.closed and self.filename not in _open
 
     def write(self, stream: str, text: str, flush: bool) -> None:
         stopper = self.stopper
@@ -117,20 +125,27 @@ class _Stream(_io._TextIOBase):
     errors = "backslashreplace"
     line_buffering = True
 
-    def __init__(self, output: Output, name: str) -> None:
-        self.name = f"<{name}>"
-        self.buffer = _Bytes(self)
-        self._output = output
-        self._stream = name
+    def __init__(self, output: Output, router: _Router) -> None:
+        def emit(text: str, flush: bool) -> None:
+            if not output.is_over:
+                output.write(router._name, text, flush)
+            elif flush:  # a module that the code imported has kept this stream, or its buffer
+                router.flush()
+            else:
+                router.write(text)
+
+        self.name = f"<{router._name}>"
+        self.buffer = _Bytes(emit)
+        self._emit = emit
 
     def write(self, text: str) -> int:
         if not isinstance(text, str):
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-        self._output.write(self._stream, text, flush=False)
+        self._emit(text, False)
         return len(text)
 
     def flush(self) -> None:
-        self._output.write(self._stream, "", flush=True)
+        self._emit("", True)
 
     def writable(self) -> bool:
         return True
@@ -143,24 +158,24 @@ class _Stream(_io._TextIOBase):
 
 
 class _Bytes(_io._BufferedIOBase):
-    def __init__(self, stream: _Stream) -> None:
-        self._stream = stream
+    def __init__(self, emit: Callable[[str, bool], None]) -> None:
+        self._emit = emit
         self._partial = b""  # the start of a character whose end has not come
 
     def write(self, data: Any) -> int:
         whole = self._partial + memoryview(data)
         text, used = _codecs.utf_8_decode(whole, "backslashreplace", False)
         size, self._partial = len(whole) - len(self._partial), whole[used:]
-        self._stream.write(text)
+        self._emit(text, False)
         return size
 
     def finish(self) -> None:
         partial, self._partial = self._partial, b""
         if partial:
-            self._stream.write(partial.decode("utf-8", "backslashreplace"))
+            self._emit(partial.decode("utf-8", "backslashreplace"), False)
 
     def flush(self) -> None:
-        self._stream.flush()
+        self._emit("", True)
 
     def writable(self) -> bool:
         return True
@@ -177,7 +192,7 @@ def _owner() -> Output | None:
         on_this_thread = (one for one in list(_open.values()) if one.stopper.thread == me)
         names = (frame.f_code.co_filename for frame in threads.stack(sys._getframe()))
         output = next(on_this_thread, None) or next(filter(None, map(_open.get, names)), None)
-    if output is not None and output.closed and output.filename not in _open:
+    if output is not None and output.is_over:
         return None  # a task that outlived its evaluation is the app's from now on
     return output
 
@@ -185,9 +200,8 @@ def _owner() -> Output | None:
 class _Router:
     __slots__ = ("__weakref__", "_name", "_real")
 
-    def __init__(self, name: str, real: Any) -> None:
+    def __init__(self, name: str) -> None:
         object.__setattr__(self, "_name", name)
-        object.__setattr__(self, "_real", real)
 
     def _stream(self) -> Any:
         output = _owner()
@@ -196,9 +210,7 @@ class _Router:
         if self._name == "stdin":
             return _io.TextIOWrapper(_io.BytesIO(), "utf-8")
         streams = output.streams
-        return streams.get(self._name) or streams.setdefault(
-            self._name, _Stream(output, self._name)
-        )
+        return streams.get(self._name) or streams.setdefault(self._name, _Stream(output, self))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream(), name)
@@ -231,7 +243,9 @@ def _route() -> Callable[[], None]:
         stream = getattr(sys, name, None)
         if type(stream) is not _Router:  # else the app saved ours and has put it back
             key = name, id(stream)
-            setattr(sys, name, _routers.get(key) or _routers.setdefault(key, _Router(name, stream)))
+            router = _routers.get(key) or _routers.setdefault(key, _Router(name))
+            object.__setattr__(router, "_real", stream)
+            setattr(sys, name, router)
     hooks.at_detach(_unroute)
     return _unroute
 
@@ -240,6 +254,19 @@ def _unroute() -> None:
     for name in _NAMES:
         if type(router := getattr(sys, name, None)) is _Router:
             setattr(sys, name, router._real)
+    del router
+    # A router that only we hold must not keep a file open that the app has dropped.
+    for key in list(_routers):
+        if key[1] != id(getattr(sys, f"__{key[0]}__", None)):
+            if sys.getrefcount(_routers[key]) == 2:  # in the dict, and as the argument
+                _loosen(_routers[key])
 
 
-_routing = hooks.Shared(_route)
+def _loosen(router: _Router) -> None:
+    try:
+        object.__setattr__(router, "_real", _weakref.proxy(router._real))
+    except TypeError:  # it is a proxy already, or can have none
+        pass
+
+
+routing = hooks.Shared(_route)

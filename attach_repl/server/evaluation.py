@@ -62,8 +62,6 @@ class Evaluation:
             with self._output:
                 try:
                     reply = self._evaluate(namespace or names.namespace(), workspace)
-                    for stream in list(self._output.streams.values()):
-                        stream.buffer.finish()
                 finally:
                     tidy()
         except BaseException as error:  # a fault of ours, or no memory: the client still hears

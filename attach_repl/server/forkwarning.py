@@ -40,8 +40,10 @@ _FILTER = ("ignore", _once, DeprecationWarning, None, 0)
 
 def expect(caller: FrameType | None) -> None:
     remove()
+    if caller is not None and caller.f_code.co_name == "_execute_child":
+        return  # subprocess runs the fork hooks for a preexec_fn, and does not warn
     # A thread that is just starting has no frame yet, and one may be left over after a detach.
-    we_have_threads = "running" in vars(sys)["_attach_repl"] or len(sys._current_frames()) > 1
+    we_have_threads = "running" in vars(sys)["_attach_repl"] or len(threads.all_frames()) > 1
     if we_have_threads and len(threads.app_frames()) <= 1:
         filters = app.warning_filters()
         filters.insert(0, _FILTER)

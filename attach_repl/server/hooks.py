@@ -29,9 +29,8 @@ class Shared:
     def __init__(self, install: Callable[[], Undo]) -> None:
         self._install = install
         self._undo: Undo | None = None
-        self._users: list[
-            int
-        ] = []  # by thread, so that one from before a detach counts for nothing
+        # By thread, so that one from before a detach counts for nothing.
+        self._users: list[int] = []
         self._lock = _thread.allocate_lock()
         _shared.append(self)
 
@@ -63,8 +62,9 @@ def undo_all() -> None:
     drop_shared()
 
 
-def drop_shared() -> None:
+def drop_shared(but: Shared | None = None) -> None:
     """Undo every shared change, in use or not. After a fork its users and lock holders are gone."""
     for shared in _shared:
-        shared._lock, shared._users = _thread.allocate_lock(), []
-        shared._remove()
+        if shared is not but:
+            shared._lock, shared._users = _thread.allocate_lock(), []
+            shared._remove()

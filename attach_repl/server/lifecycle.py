@@ -6,7 +6,7 @@ import atexit
 import posix
 import sys
 
-from . import forkwarning, hooks, threads
+from . import capture, forkwarning, hooks, threads
 from .listener import Listener
 from .requests import Service
 
@@ -63,7 +63,7 @@ def _forget(listener: Listener) -> None:
 def _at_exit() -> None:
     if _listener:
         _listener.remove_files()
-        hooks.drop_shared()
+        hooks.drop_shared(but=capture.routing)  # an evaluation may print until the very end
 
 
 def _after_fork() -> None:

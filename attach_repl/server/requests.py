@@ -6,7 +6,7 @@ import posix
 import sys
 import time
 
-from . import app, audit, commands, frameworks, hooks, names, protocol
+from . import app, audit, commands, frameworks, hooks, names, protocol, threads
 from .evaluation import Evaluation
 from .guard import Guard
 from .session import Session
@@ -139,6 +139,8 @@ class Service:
                 self._running.remove(entry)
             elif session.supervise(evaluation, now) and evaluation.next_look is not None:
                 times.append(evaluation.next_look)
+        if self._running and threads.correct_threading():
+            times.append(now + 0.05)
         return times
 
     def hand_over(self) -> None:

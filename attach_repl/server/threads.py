@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _signal
 import _thread
+import gc
 import posix
 import sys
 import time
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 EVALUATED = "<attach-repl "  # how the file names of evaluated code begin
 PACKAGE = __name__.rpartition(".")[0]
 at_thread_end: list[Callable[[], object]] = []  # each of our threads calls these last
+_evaluating: dict[int, bool] = {}  # by thread
 _FAULTS = {_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
 _ASYNCHRONOUS = _signal.valid_signals() - _FAULTS
 
@@ -78,6 +80,7 @@ class Evaluating:
         self._stand_in: object = None  # what `threading.current_thread()` made for this thread
 
     def __enter__(self) -> None:
+        _evaluating[_thread.get_ident()] = True
         if (now := time.monotonic()) > self._mask_until:
             self._mask, self._mask_until = main_mask(), now + 0.1
         _signal.pthread_sigmask(_signal.SIG_SETMASK, self._mask)
@@ -86,30 +89,49 @@ class Evaluating:
 
     def __exit__(self, *_: object) -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
-        if sys.version_info < (3, 13):
-            _disown_threading()
+        correct_threading()
+        _evaluating.pop(_thread.get_ident(), None)
         self._stand_in = _known_to_threading().pop(_thread.get_ident(), None)
 
 
-def _disown_threading() -> None:
+def correct_threading() -> bool:
     """Before 3.13, `threading` takes whoever imports it first for the main thread.
 
-    If evaluated code did, the app would wait for us at exit. Hand the title over.
+    If evaluated code did, the app would wait for us at exit: hand the title over. True while that
+    may still happen.
     """
+    if sys.version_info >= (3, 13):
+        return False
     threading: Any = sys.modules.get("threading")
     main = getattr(threading, "_main_thread", None)
-    if main is not None and main._ident == _thread.get_ident():
-        threading._shutdown_locks.discard(main._tstate_lock)
-        main._tstate_lock = _thread.allocate_lock()
+    if main is not None and _evaluating.pop(main._ident, False):
+        ours, main._tstate_lock = main._tstate_lock, _thread.allocate_lock()
         main._tstate_lock.acquire()
+        threading._shutdown_locks.discard(ours)
         threading._active.pop(main._ident, None)
         main._ident, main._native_id = main_ident(), posix.getpid()
         threading._active[main._ident] = main
+        ours.release()  # the app may be waiting already
+    return main is None
+
+
+def all_frames() -> dict[int, FrameType]:
+    """The innermost frame of each thread, the newest thread first."""
+    if (3, 11) <= sys.version_info < (3, 11, 12) and gc.isenabled():
+        # A collection inside this call would deadlock the app. With no bytecode between the three
+        # steps, no other thread sees the collector off, or turns it on too early.
+        steps: Any = gc.disable, sys._current_frames, gc.enable
+        try:
+            return [*map(type(gc.enable).__call__, steps)][1]  # type: ignore[no-any-return]
+        except BaseException:
+            gc.enable()
+            raise
+    return sys._current_frames()
 
 
 def main_ident() -> int:
     """The oldest thread. Under gevent, `threading.main_thread()` describes a greenlet."""
-    return [*sys._current_frames()][-1]
+    return [*all_frames()][-1]
 
 
 def stack(frame: FrameType | None) -> Iterator[FrameType]:
@@ -132,13 +154,13 @@ def in_evaluated_code(frame: FrameType | None) -> bool:
 
 def app_frames() -> dict[int, FrameType]:
     """The innermost frame of each thread that we did not start."""
-    frames = sys._current_frames()
+    frames = all_frames()
     return {ident: frame for ident, frame in frames.items() if not is_ours([*stack(frame)][-1])}
 
 
 def where(ident: int) -> str:
     """Where that thread is now: its innermost few frames, without ours."""
-    frames = [frame for frame in stack(sys._current_frames().get(ident)) if not is_ours(frame)]
+    frames = [frame for frame in stack(all_frames().get(ident)) if not is_ours(frame)]
     return ", called from ".join(
         f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}"
         for frame in frames[:3]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from .. import app, source
 from .. import threads as process
 from ..frameworks.tools import is_apps, place
@@ -93,7 +91,7 @@ def _driven_by(step: object) -> object:
 
 def _running(first: FrameType) -> list[FrameType]:
     """A running task awaits nothing: its frames are on its thread's stack."""
-    for innermost in sys._current_frames().values():
+    for innermost in process.all_frames().values():
         frames = [*process.stack(innermost)][::-1]
         if first in frames:
             return frames[frames.index(first) :]
