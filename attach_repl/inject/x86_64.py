@@ -61,12 +61,12 @@ f3a4             #   rep movsb               ; copy the job off this stack
 4c89f7           #   mov rdi,r14
 48837b1000       #   cmp [rbx+0x10],0x0      ; no pthread_create: work here
 7507             #   jne spawn
-e89e000000       #   call work
+e8a5000000       #   call work
 eb27             #   jmp leave
                  # spawn:
 488d7b48         #   lea rdi,[rbx+0x48]
 31f6             #   xor esi,esi
-488d158f000000   #   lea rdx,[work]
+488d1596000000   #   lea rdx,[work]
 4c89f1           #   mov rcx,r14
 ff5310           #   call [rbx+0x10]         ; pthread_create
 85c0             #   test eax,eax
@@ -100,16 +100,20 @@ b80e000000       #   mov eax,14
 0f05             #   syscall                 ; rt_sigprocmask
 4889ec           #   mov rsp,rbp
                  # resume:
+58               #   pop rax
+8f00             #   pop [rax]               ; put rip just below the red zone
 58595a5b5d5e5f   #   pop rax rcx rdx rbx rbp rsi rdi
 41584159415a415b #   pop r8 r9 r10 r11
 415c415d415e415f #   pop r12 r13 r14 r15
-48cf             #   iretq                   ; rip, flags and stack at once
+9d               #   popfq
+5c               #   pop rsp
+c28000           #   ret 0x80                ; iretq would crash under QEMU's emulation of SMAP
                  # finish:
 0f05             #   syscall                 ; the rest of a transfer
 4885c0           #   test rax,rax
-78e0             #   js resume
-48010424         #   add [rsp],rax           ; add to what was done before
-ebda             #   jmp resume
+78da             #   js resume
+4801442410       #   add [rsp+0x10],rax      ; add to what was done before
+ebd3             #   jmp resume
                  # work:
 53               #   push rbx
 55               #   push rbp
@@ -142,7 +146,8 @@ ff5320           #   call [rbx+0x20]         ; free
 c3               #   ret
 """
 CODE = bytes.fromhex("".join(line.partition("#")[0] for line in _LISTING.splitlines()))
-_FINISH = 0xCC
+_FINISH = 0xD2
+_RIP_BELOW = RED_ZONE + 8  # where `resume` puts rip, from the stack pointer that it restores
 _XSAVE_AT, _XSAVE_SIZE, _XSAVE_PARTS = 0x80, 4096, 0x800FF  # all but AMX, which libc leaves alone
 
 
@@ -194,7 +199,7 @@ def detour(
     """
     size = len(_context(now))
     contexts = _XSAVE_AT + _XSAVE_SIZE
-    block = (now.rsp - RED_ZONE - contexts - 2 * size - len(work)) & ~63
+    block = (now.rsp - _RIP_BELOW - contexts - 2 * size - len(work)) & ~63
     first, second = block + contexts, block + contexts + size
     if resumed is None:
         rest = {"rsi": now.rsi + now.rax, "rdx": now.rdx - now.rax, "rax": now.orig_rax}
@@ -207,5 +212,8 @@ def detour(
 
 
 def _context(registers: Registers) -> bytes:
-    popped = "rax rcx rdx rbx rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 rip cs eflags rsp ss"
-    return struct.pack("20q", *(getattr(registers, name) for name in popped.split()))
+    """What `resume` pops. Then a gap, for the rip of a `finish` whose stack is the next context."""
+    popped = "rip rax rcx rdx rbx rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 eflags"
+    slot = registers.rsp - _RIP_BELOW
+    words = slot, *(getattr(registers, name) for name in popped.split()), slot
+    return struct.pack("19q", *words) + bytes(_RIP_BELOW)
