@@ -106,12 +106,13 @@ def test_what_is_printed_while_the_app_exits_stays_out_of_its_log(script, repl, 
 def test_an_import_that_wraps_stdout_does_not_silence_the_app(script, repl, project):
     wrap = "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'utf-8')"
     (project / "wraps.py").write_text(wrap)
-    target = script("print('ready')\ninput()\nprint('later')", quiet=False)
+    source = "import sys\nprint('ready')\ninput()\nprint('later', sys.stdout.fileno())"
+    target = script(source, quiet=False)
     assert repl(target, "import wraps").code == 0
     assert repl(target, "print('mine')").out == "mine\n"
     repl("detach", target)
     target.type("\n")
-    assert (target.process.wait(20), target.log) == (0, "ready\nlater\n")
+    assert (target.process.wait(20), target.log) == (0, "ready\nlater 1\n")
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.14", "3.14t"])

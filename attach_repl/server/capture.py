@@ -120,7 +120,29 @@ class Output:
             self.dropped += self._waiting_size
 
 
-class _Stream(_io._TextIOBase):
+class _Borrowed:
+    """What our text and byte streams share. A module that the code imports may keep either."""
+
+    _emit: Callable[[str, bool], None]
+    _file: Callable[[], Any]  # an empty stand-in, and the app's stream once the evaluation is over
+
+    def flush(self) -> None:
+        self._emit("", True)
+
+    def fileno(self) -> Any:
+        return self._file().fileno()
+
+    def isatty(self) -> Any:
+        return self._file().isatty()
+
+    def writable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """It belongs to the client."""
+
+
+class _Stream(_Borrowed, _io._TextIOBase):
     encoding = "utf-8"
     errors = "backslashreplace"
     line_buffering = True
@@ -129,14 +151,17 @@ class _Stream(_io._TextIOBase):
         def emit(text: str, flush: bool) -> None:
             if not output.is_over:
                 output.write(router._name, text, flush)
-            elif flush:  # a module that the code imported has kept this stream, or its buffer
+            elif flush:
                 router.flush()
             else:
                 router.write(text)
 
+        def file() -> Any:
+            return router if output.is_over else _io.StringIO()
+
         self.name = f"<{router._name}>"
-        self.buffer = _Bytes(emit)
-        self._emit = emit
+        self.buffer = _Bytes(emit, file)
+        self._emit, self._file = emit, file
 
     def write(self, text: str) -> int:
         if not isinstance(text, str):
@@ -144,22 +169,13 @@ class _Stream(_io._TextIOBase):
         self._emit(text, False)
         return len(text)
 
-    def flush(self) -> None:
-        self._emit("", True)
-
-    def writable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        """It belongs to the client."""
-
     def reconfigure(self, **_: object) -> None:
         """Its encoding is the client's business."""
 
 
-class _Bytes(_io._BufferedIOBase):
-    def __init__(self, emit: Callable[[str, bool], None]) -> None:
-        self._emit = emit
+class _Bytes(_Borrowed, _io._BufferedIOBase):
+    def __init__(self, emit: Callable[[str, bool], None], file: Callable[[], Any]) -> None:
+        self._emit, self._file = emit, file
         self._partial = b""  # the start of a character whose end has not come
 
     def write(self, data: Any) -> int:
@@ -173,15 +189,6 @@ class _Bytes(_io._BufferedIOBase):
         partial, self._partial = self._partial, b""
         if partial:
             self._emit(partial.decode("utf-8", "backslashreplace"), False)
-
-    def flush(self) -> None:
-        self._emit("", True)
-
-    def writable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        """It belongs to the client."""
 
 
 def _owner() -> Output | None:
