@@ -129,6 +129,8 @@ def test_reading_a_file_repeats_none_of_its_warnings(script, repl, project):
     assert repl.value(target, "probe.where(same)[0]['changed']") is False
     (project / "old.py").write_text("def same(a, allowed=[1, 2]): return a is 1")
     assert "The default of allowed stays [1]" in repl(target, "probe.reload(same)").out
+    (project / "old.py").write_text("def same(a, allowed=list('12')): return a is 1")
+    assert "an edit of it is not taken" in repl(target, "probe.reload(same)").out
 
 
 def test_a_function_left_in_the_app_keeps_its_globals(app, repl):

@@ -172,6 +172,7 @@ def _defaults(function: Any, arguments: Any, notes: list[str]) -> tuple[Any, Any
             new = ast.literal_eval(node)
         except (ValueError, TypeError):
             if name in current:
+                notes.append(f"The default of {name} is no literal, so an edit of it is not taken.")
                 return current[name]
             raise ProbeError(f"the new default of {name} is not a literal.") from None
         # A list or dict may have been filled since, and be the function's memory.
