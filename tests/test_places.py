@@ -145,6 +145,37 @@ def test_a_stop_cancels_nothing_of_the_apps(script, repl):
     assert repl.value(target, code) == 5
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.14"])
+def test_a_stop_cancels_the_futures_made_for_the_call(script, repl, version):
+    source = """
+        import asyncio, gc, threading
+        from concurrent.futures import ThreadPoolExecutor
+        waiters, pool, gate, ran = [], ThreadPoolExecutor(1), threading.Event(), []
+        async def take():
+            waiters.append(asyncio.get_running_loop().create_future())
+            return await waiters[-1]
+        def work(n):
+            gate.wait(); ran.append(n)
+        async def main():
+            global loop, given
+            loop, given = asyncio.get_running_loop(), asyncio.Future()
+            print("ready")
+            await asyncio.sleep(3600)
+        asyncio.run(main())
+    """
+    target = script(source, version)
+    for code in (
+        "await take()",
+        "await asyncio.gather(*(loop.run_in_executor(pool, work, n) for n in range(3)))",
+        "await asyncio.gather(given)",
+    ):
+        assert repl(target, "--timeout=0.2", code).code == 124
+    assert repl.value(target, "waiters[0].cancelled()") is True
+    assert repl.value(target, "gate.set(); pool.shutdown(); ran") == [0]
+    code = "given.set_exception(KeyError()); await asyncio.sleep(0.01); del __main__.given"
+    assert repl(target, code).code == repl(target, "gc.collect()").code == 0
+
+
 @pytest.mark.parametrize(
     ("version", "number", "status"), [("3.10", signal.SIGINT, 9), ("3.14", signal.SIGTERM, 7)]
 )
@@ -169,27 +200,47 @@ def test_a_signal_during_code_on_the_loop_is_still_the_apps(script, repl, versio
         client.communicate()
 
 
+ASYNC_DJANGO = """
+    import asyncio, django, django.core.management
+    from django.conf import settings
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}
+    apps = ["django.contrib.contenttypes"]
+    settings.configure(DEBUG=True, INSTALLED_APPS=apps, DATABASES={"default": database})
+    django.setup()
+    django.core.management.call_command("migrate", verbosity=0)
+    django.db.connections.close_all()
+    async def main():
+        print("ready")
+        await asyncio.sleep(3600)
+    asyncio.run(main())
+"""
+
+
 def test_djangos_async_orm_leaves_no_thread_or_connection(script, repl):
-    source = """
-        import asyncio, django, django.core.management
-        from django.conf import settings
-        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}
-        apps = ["django.contrib.contenttypes"]
-        settings.configure(DEBUG=True, INSTALLED_APPS=apps, DATABASES={"default": database})
-        django.setup()
-        django.core.management.call_command("migrate", verbosity=0)
-        django.db.connections.close_all()
-        async def main():
-            print("ready")
-            await asyncio.sleep(3600)
-        asyncio.run(main())
-    """
-    target = script(source, python=need(toolchain.apps) / "python")
+    target = script(ASYNC_DJANGO, python=need(toolchain.apps) / "python")
     before = threads(target.pid), descriptors(target.pid)
     for session in ([], ["--session=s"]):
         assert repl.value(target, *session, "await ContentType.objects.acount()") == 1
     repl("detach", target)
     wait_for(lambda: (threads(target.pid), descriptors(target.pid)) == before)
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_a_task_that_outlives_the_call_keeps_its_django_connection(script, repl, version):
+    target = script(ASYNC_DJANGO, python=need(toolchain.apps, version) / "python")
+    code = """
+        async def job(begun, go_on):
+            on_its_thread = asgiref.sync.sync_to_async
+            cursor = await on_its_thread(lambda: django.db.connection.cursor())()
+            begun.set()
+            await go_on.wait()
+            return await on_its_thread(lambda: cursor.execute("select 7").fetchone())()
+        begun, __main__.go_on = asyncio.Event(), asyncio.Event()
+        __main__.running = asyncio.create_task(job(begun, go_on))
+        await begun.wait()
+    """
+    assert repl(target, code).code == 0
+    assert repl.value(target, "go_on.set(); await running") == [7]
 
 
 def test_a_forgotten_await_is_the_clients_business(app, repl):

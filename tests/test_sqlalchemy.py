@@ -69,13 +69,14 @@ def app(script):
         "engine.connect().scalar(ONE)",
         "made_by_the_app().scalar(ONE)",
         "through_the_registry()",
+        "new_session().scalar(text('/* update */ with t as (select 1) select * from t'))",
     ],
 )
 def test_reads_do_not_empty_the_pool(app, repl, read):
     target = app(SYNC)
     assert repl(target, read).err == "" and repl.value(target, TAKEN) == 0
-    for _ in range(4):
-        assert repl(target, "--session=s", read).err == ""
+    notes = [repl(target, "--session=s", read).err for _ in range(4)]
+    assert notes[:2] == ["", ""] and "it stays open" not in notes[3]
     assert repl.value(target, TAKEN) in (1, 2)
     repl("detach", target)
     assert repl.value(target, TAKEN) == 0
@@ -98,9 +99,10 @@ def test_a_session_keeps_its_writes_and_its_objects(app, repl):
     assert repl(target, "--session=s", code).err == ""
     call = repl(target, "--session=s", "w = new_session(); w.execute(WRITE)")
     assert "it stays open" in call.err, call
-    repl(target, "--session=s", "[new_session().scalar(ONE) for _ in range(5)]")
-    call = repl(target, "--session=s", "w.commit(); row.id, s.query(Row).count()")
-    assert (call.out, call.err) == ("=> (1, 2)\n", "")
+    call = repl(target, "--session=s", "[new_session().scalar(ONE) for _ in range(5)]")
+    assert call.err.count("returned to the app's pool") == 1, call
+    code = "w.commit(); vars(row)['id'], row in s, s.query(Row).count()"
+    assert repl.value(target, "--session=s", code) == [1, True, 2]
     assert "it was rolled back" in repl(target, "s = new_session(); s.add(Row())").err
 
 
@@ -120,10 +122,37 @@ def test_the_apps_own_are_left_open(app, repl):
     ]
 
 
-@pytest.mark.parametrize("with_a_session", [False, True])
-def test_a_job_that_the_app_starts_keeps_its_transaction(app, repl, with_a_session):
+def test_the_engines_first_connection_is_not_taken_twice(app, repl):
+    target = app(SYNC)
+    code = "e = create_engine('sqlite:///db'); c = e.connect(); c.execute(WRITE)"
+    repl(target, "--session=s", code)
+    repl(target, "--session=s", "readers = [e.connect() for _ in range(3)]")
+    assert repl.value(target, "--session=s", "c.commit(); new_session().query(Row).count()") == 1
+
+
+def test_a_read_that_takes_a_lock_is_kept(app, repl):
+    target = app(SYNC)
+    code = """
+        c = engine.connect(); c.exec_driver_sql("select 1"); c.connection.execute("begin")
+        try: c.exec_driver_sql("select * from row for update")  # SQLite has no such lock
+        except Exception: pass
+        readers = [engine.connect() for _ in range(3)]
+    """
+    assert "it stays open" in repl(target, "--session=s", code).err
+    assert repl.value(target, "--session=s", "c.closed, readers[0].closed") == [False, True]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await enqueue(False)",
+        "await enqueue(True)",
+        "jobs.append(asyncio.create_task(job(new_session()))); await begun.wait()",
+    ],
+)
+def test_a_job_keeps_its_transaction(app, repl, code):
     target = app(ASYNC.format("asyncio.run(main())"))
-    assert repl(target, f"await enqueue({with_a_session})").err == ""
+    assert repl(target, code).err == ""
     assert repl.value(target, "go_on.set(); await jobs[0]") == [1, 2]
 
 

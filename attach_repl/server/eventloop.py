@@ -6,6 +6,7 @@ import _contextvars
 import _thread
 import _weakref
 import asyncio
+import gc
 
 from . import app, threads
 from .errand import Errand
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _known: Callable[[], asyncio.AbstractEventLoop | None] = type(None)
 _tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
+_MAKERS = {"Future", "create_future", "run_in_executor", "wrap_future"}
 
 
 class _OwnLoop(asyncio.SelectorEventLoop):
@@ -55,6 +57,21 @@ def app_loop() -> asyncio.AbstractEventLoop | None:
         loop = next(iter(running_loops()), None)
         _known = _weakref.ref(loop) if loop else type(None)
     return loop
+
+
+def is_an_evaluation(task: object) -> bool:
+    return task in _tasks
+
+
+def is_inherited(variable: _contextvars.ContextVar[Any], value: object) -> bool:
+    """Does a task that evaluated code started on the app's loop still run with that value?"""
+    loop = app_loop()
+    return any(
+        type(held) is _contextvars.Context and held.get(variable) is value
+        for task in (asyncio.all_tasks(loop) if loop else ())
+        if not is_an_evaluation(task) and not task.done()
+        for held in gc.get_referents(task)  # `get_context` came with 3.12
+    )
 
 
 def run(evaluation: Evaluation, workspace: Workspace, start: Start) -> object:
@@ -156,23 +173,28 @@ class Interruptible:
             except BaseException as error:
                 resume, given = self._coroutine.throw, error
 
-    def _is_the_apps(self, request: object) -> bool:
-        """A task from before, or a bare future that evaluated code or the project's awaits.
+    def _is_the_apps(self, request: Any) -> bool:
+        """A task from before, or a bare future that evaluated code or the project's was given.
 
-        A library's future is its own, and it needs the cancellation to clean up.
+        A future that a library awaits, or that its waiter has made, needs the cancellation to leave
+        its queue. A future does not tell its age, so we go by the names that the waiter uses.
         """
         if isinstance(request, asyncio.Task):
             return request in self._apps_tasks
         if children := getattr(request, "_children", None):  # of `gather`
             return any(map(self._is_the_apps, children))
-        file = ""
+        if not asyncio.isfuture(request):
+            return False
         step: Any = self._coroutine
-        while hasattr(step, "cr_await"):
+        code = step.cr_code
+        while hasattr(step := step.cr_await, "cr_await"):
             if step.cr_code is not asyncio.wait_for.__code__:
-                file = step.cr_code.co_filename
-            step = step.cr_await
-        own = file.startswith(threads.EVALUATED) or app.is_own_file(file)
-        return own and asyncio.isfuture(request)
+                code = step.cr_code
+        file = code.co_filename
+        if not (file.startswith(threads.EVALUATED) or app.is_own_file(file)):
+            return False
+        waiters = (getattr(one, "__self__", None) for one, _ in request._callbacks or ())
+        return not _makes_futures(code) or any(type(one) is asyncio.Task for one in waiters)
 
     def _wait_aside(self, future: Any) -> Generator[Any, Any, None]:
         """Cancelling a task cancels what it awaits. A stop must not do that to the app's."""
@@ -180,6 +202,13 @@ class Interruptible:
         try:
             yield from asyncio.wait([future]).__await__()
         except asyncio.CancelledError:
+            # Else the loop would log an exception that was meant for us as never retrieved.
+            future.add_done_callback(lambda _: future.cancelled() or future.exception())
             if not self._stopper.reason:  # the code's own cancellation, with its usual effect
                 future.cancel()
             raise
+
+
+def _makes_futures(code: Any) -> bool:
+    inner = (one for one in code.co_consts if type(one) is type(code) and one.co_name[0] == "<")
+    return not _MAKERS.isdisjoint(code.co_names) or any(map(_makes_futures, inner))

@@ -24,6 +24,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self.kept: dict[str, Any] = {}  # each adapter's own, by its name
+        self.notes: set[str] = set()  # for the client of a lasting session, after this evaluation
         self._releases: list[Callable[[], object]] = []
 
     def at_end(self, release: Callable[[], object]) -> None:
@@ -130,6 +131,8 @@ class Session:
                     evaluation.note(f"the code left {transaction} open; {fate}.")
             except Exception as error:  # it must not cost the answer
                 evaluation.note(f"could not tell if the code left a transaction open: {error!r}")
+            while self._lasting and workspace.notes:
+                evaluation.note(workspace.notes.pop())
             if not self._lasting:
                 workspace.close()
 

@@ -93,12 +93,21 @@ def enter(workspace: Workspace) -> None:
 
 
 def _keep_async_calls_apart(sync: Any, workspace: Workspace) -> None:
-    """The async ORM gets a thread for the session, as for a request, and not the lasting one."""
-    context = sync.ThreadSensitiveContext()
-    sync.SyncToAsync.thread_sensitive_context.set(context)
+    """The async ORM gets a thread for the session, as for a request, and not the lasting one.
+
+    A task that outlives the session keeps that thread, which then ends with the task.
+    """
+    context, variable = sync.ThreadSensitiveContext(), sync.SyncToAsync.thread_sensitive_context
+    executors = sync.SyncToAsync.context_to_thread_executor  # its keys are weak
+    variable.set(context)
 
     def end() -> None:
-        if executor := sync.SyncToAsync.context_to_thread_executor.pop(context, None):
+        if context not in executors:
+            return
+        from .. import eventloop
+
+        if not eventloop.is_inherited(variable, context):
+            executor = executors.pop(context)
             closed = executor.submit(_close_connections)
             executor.shutdown(wait=False)
             closed.exception(1)

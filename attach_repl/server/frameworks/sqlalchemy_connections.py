@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from ..session import Workspace
 
 _SPARE = 2  # of one pool's connections, a lasting session keeps this many that have only read
-_READS = ("select", "show", "pragma")
+_READS = {"select", "with", "explain", "show", "pragma"}
+_WRITES_OR_LOCKS = {"insert", "update", "delete", "merge", "into", "share"}
+_WORD = r"(?s)--[^\n]*|/\*.*?(?:\*/|$)|'[^']*'|(\w+)"  # outside comments and strings
 
 _opened: _contextvars.ContextVar[Opened | None] = _contextvars.ContextVar("opened", default=None)
 
@@ -34,12 +36,22 @@ class _Taken:
 
     def __init__(self, connection: Any, session: Any, loop: Any) -> None:
         self.connection, self.session, self.loop = connection, session, loop
+        self._task = loop and app.loaded("asyncio").current_task(loop)
         self._wrote_in: Any = None  # a transaction
         app.loaded("sqlalchemy.event").listen(connection, "before_cursor_execute", self._see)
 
     def _see(self, connection: Any, cursor: object, statement: str, *_: object) -> None:
-        if not statement.lstrip()[:6].lower().startswith(_READS):
+        words = filter(None, app.loaded("re").findall(_WORD, statement.lower()))
+        if next(words, "") not in _READS or not _WRITES_OR_LOCKS.isdisjoint(words):
             self._wrote_in = connection.get_transaction()
+
+    def is_with_a_job(self) -> bool:
+        """Taken in a task that the code started on the app's loop, and that still runs."""
+        if not self._task or self._task.done() or not self.loop.is_running():
+            return False
+        from .. import eventloop
+
+        return not eventloop.is_an_evaluation(self._task)
 
     def has_written(self) -> bool:
         """Any read begins a transaction too; that is no news."""
@@ -68,7 +80,7 @@ class Opened:
         for one in self._taken[:]:
             if one.connection.closed and one in self._taken:
                 self._taken.remove(one)
-        return self._taken[:]
+        return [one for one in self._taken[:] if not one.is_with_a_job()]
 
     def note_session(self, session: object) -> None:
         itself, under_a_call = _made_by_evaluated_code()
@@ -76,6 +88,8 @@ class Opened:
             self._sessions[session] = itself
 
     def note_connection(self, connection: object) -> None:
+        if any(frame.f_code.co_name == "first_connect" for frame in callers()):
+            return  # the dialect looks at the database through a connection that it borrows
         ours, under_a_call = _made_by_evaluated_code()
         binding = (one for one in callers() if one.f_code.co_name == "_connection_for_bind")
         session = next((frame.f_locals["self"].session for frame in binding), None)
@@ -91,17 +105,26 @@ class Opened:
             self._taken.append(_Taken(connection, session, loop))
 
     def has_written(self) -> bool:
-        unflushed = (_has_changes(one) for one, itself in list(self._sessions.items()) if itself)
+        with_jobs = [one.session for one in self._taken[:] if one.is_with_a_job()]
+        own = [one for one, itself in list(self._sessions.items()) if itself]
+        unflushed = (_has_changes(one) for one in own if one not in with_jobs)
         return any(one.has_written() for one in self._still_taken()) or any(unflushed)
 
     def give_back_spares(self) -> None:
-        """Else throwaway reads would empty the app's pool. A rollback detaches no object."""
+        """Else throwaway reads would empty the app's pool. Loaded objects stay as they are."""
+        taken = self._still_taken()
+        writers = [one.session or one.connection for one in taken if one.has_written()]
         pools: list[object] = []
-        for one in reversed(self._still_taken()):
-            if not one.connection.closed and not one.has_written():
+        for one in reversed(taken):
+            if not one.connection.closed and (one.session or one.connection) not in writers:
                 pools.append(one.connection.engine.pool)
                 if pools.count(pools[-1]) > _SPARE:
-                    self._call(one, one.session.rollback if one.session else one.connection.close)
+                    held = one.session.get_transaction() if one.session else one.connection
+                    self._call(one, held.close)
+                    self._workspace.notes.add(
+                        "an older SQLAlchemy connection that had only read was rolled back and "
+                        f"returned to the app's pool; a session keeps the newest {_SPARE}."
+                    )
 
     def _close(self) -> None:
         for one in reversed(self._still_taken()):
