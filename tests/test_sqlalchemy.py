@@ -69,7 +69,6 @@ def app(script):
         "engine.connect().scalar(ONE)",
         "made_by_the_app().scalar(ONE)",
         "through_the_registry()",
-        "new_session().scalar(text('/* update */ with t as (select 1) select * from t'))",
     ],
 )
 def test_reads_do_not_empty_the_pool(app, repl, read):
@@ -124,22 +123,31 @@ def test_the_apps_own_are_left_open(app, repl):
 
 def test_the_engines_first_connection_is_not_taken_twice(app, repl):
     target = app(SYNC)
-    code = "e = create_engine('sqlite:///db'); c = e.connect(); c.execute(WRITE)"
+    code = "e = create_engine('sqlite:///db'); s = sessionmaker(e)(); s.execute(WRITE)"
     repl(target, "--session=s", code)
     repl(target, "--session=s", "readers = [e.connect() for _ in range(3)]")
-    assert repl.value(target, "--session=s", "c.commit(); new_session().query(Row).count()") == 1
+    assert repl.value(target, "--session=s", "s.commit(); new_session().query(Row).count()") == 1
 
 
-def test_a_read_that_takes_a_lock_is_kept(app, repl):
+@pytest.mark.parametrize(
+    ("statement", "kept"),
+    [
+        ("select * from row for update", True),
+        ("with t as (select 1) delete from row", True),
+        ("/* update */ with t as (select 'delete') select * from t", False),
+        ("explain select 1", False),
+    ],
+)
+def test_a_connection_that_wrote_or_locked_is_kept(app, repl, statement, kept):
     target = app(SYNC)
-    code = """
-        c = engine.connect(); c.exec_driver_sql("select 1"); c.connection.execute("begin")
-        try: c.exec_driver_sql("select * from row for update")  # SQLite has no such lock
-        except Exception: pass
-        readers = [engine.connect() for _ in range(3)]
+    code = f"""
+        c = engine.connect(); c.connection.execute("begin")  # as other drivers do for any read
+        try: c.exec_driver_sql({statement!r}).close()
+        except sqlalchemy.exc.OperationalError: pass  # SQLite has no FOR UPDATE
+        readers = [engine.connect() for _ in range(2)]
     """
-    assert "it stays open" in repl(target, "--session=s", code).err
-    assert repl.value(target, "--session=s", "c.closed, readers[0].closed") == [False, True]
+    assert ("it stays open" in repl(target, "--session=s", code).err) is kept
+    assert repl.value(target, "--session=s", "not c.closed") is kept
 
 
 @pytest.mark.parametrize(
