@@ -66,6 +66,21 @@ def test_python_3_9_gets_one_line(script, repl):
     assert (call.code, call.err.count("\n")) == (4, 1) and "3.9 or older" in call.err, call
 
 
+def test_free_threaded_3_13_is_reached_and_its_stacks_are_not_read(script, repl):
+    source = """
+        def deep(n): return deep(n - 1) if n else 0
+        counter = 3
+        print("ready")
+        input()
+    """
+    target = script(source, "3.13t")
+    assert repl.value(target, "counter, sys._is_gil_enabled()") == [3, False]
+    assert "could crash free-threaded 3.13" in repl(target, "probe.threads()").err
+    call = repl(target, "--json", "--timeout=0.1", "while True: deep(600)")
+    assert call.code == 124 and not call.json["error"]["still_running"], call
+    assert "at an unknown place" in repl(target, "--timeout=0.1", "time.sleep(9)").err
+
+
 def test_pypy_gets_one_line(script, repl):
     call = repl(script(python=need(toolchain.program, "pypy3")), "1")
     assert (call.code, call.err.count("\n")) == (4, 1) and "is PyPy" in call.err, call

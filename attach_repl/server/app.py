@@ -112,5 +112,5 @@ def is_reloader() -> bool:
     return any(
         frame.f_code.co_name == "restart_with_reloader"
         or "/uvicorn/supervisors/" in frame.f_code.co_filename
-        for frame in threads.stack(threads.all_frames().get(threads.main_ident()))
+        for frame in threads.stack(threads.frame_of(threads.main_ident()))
     )

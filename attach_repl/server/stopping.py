@@ -90,7 +90,7 @@ class Stopper:
         self._aiming = True
         try:
             ident = self.thread
-            safe = threads.in_evaluated_code(threads.all_frames().get(ident))
+            safe = threads.in_evaluated_code(threads.frame_of(ident))
             if ident and (safe or now - self.since >= GRACE):
                 self.forced |= not safe
                 self._last_shot = now

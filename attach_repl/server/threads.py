@@ -28,6 +28,10 @@ _FAULTS = {_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
 _ASYNCHRONOUS = _signal.valid_signals() - _FAULTS
 
 
+# Stands in for a stack that we must not read. It is neither ours nor evaluated code.
+_UNREADABLE: FrameType = eval(compile("(_ for _ in ())", "<unknown>", "eval"), {}).gi_frame
+
+
 def start(job: Callable[[], object]) -> None:
     """Run `job` on a new thread that takes none of the app's signals."""
     # Before 3.11 every Python call takes C stack, so the stack must match the recursion limit.
@@ -115,8 +119,15 @@ def correct_threading() -> bool:
     return main is None
 
 
+def stacks_are_readable() -> bool:
+    """On 3.13 with no GIL, reading the frame of a thread that runs can crash the process."""
+    return sys.version_info[:2] != (3, 13) or sys._is_gil_enabled()
+
+
 def all_frames() -> dict[int, FrameType]:
     """The innermost frame of each thread, the newest thread first."""
+    if not stacks_are_readable():
+        return dict.fromkeys(sys._current_frames(), _UNREADABLE)
     if (3, 11) <= sys.version_info < (3, 11, 12) and gc.isenabled():
         # A collection inside this call would deadlock the app. With no bytecode between the three
         # steps, no other thread sees the collector off, or turns it on too early.
@@ -127,6 +138,10 @@ def all_frames() -> dict[int, FrameType]:
             gc.enable()
             raise
     return sys._current_frames()
+
+
+def frame_of(ident: int) -> FrameType | None:
+    return all_frames().get(ident) if stacks_are_readable() else _UNREADABLE
 
 
 def main_ident() -> int:
@@ -160,7 +175,9 @@ def app_frames() -> dict[int, FrameType]:
 
 def where(ident: int) -> str:
     """Where that thread is now: its innermost few frames, without ours."""
-    frames = [frame for frame in stack(all_frames().get(ident)) if not is_ours(frame)]
+    if not stacks_are_readable():
+        return "an unknown place"
+    frames = [frame for frame in stack(frame_of(ident)) if not is_ours(frame)]
     return ", called from ".join(
         f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}"
         for frame in frames[:3]

@@ -173,7 +173,7 @@ def idle(version: str, state: str) -> Path:
 
 def prepare() -> None:
     """Fetch all that the tests need, outside their time limits. They report what is missing."""
-    wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9")]
+    wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9"), (python, "3.13t")]
     wanted += [(program, name) for name in ("redis-server", "curl", "uwsgi", "pypy3")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]

@@ -40,12 +40,18 @@ def _row(frames: list[FrameType], files: dict[str, list[str]], **fields: object)
     return row.live(frames=frames)
 
 
+def _check_readable(call: str) -> None:
+    if not process.stacks_are_readable():
+        raise ProbeError(f"probe.{call} could crash free-threaded 3.13. Use 3.14t, or -X gil=1.")
+
+
 def threads() -> Table:
     """What each of the app's threads is doing or waiting for.
 
     Each row has name, id, daemon, at and line (the innermost of the project's own code), inside
     (the library function that it is in) and stack (outermost first); `.frames` are live.
     """
+    _check_readable("threads")
     known = getattr(app.loaded("threading"), "_active", {}).copy()
     main = process.main_ident()
     rows = []
@@ -104,6 +110,7 @@ def tasks() -> Table:
     Each row has name, coroutine, state, waits_for (another task), at and line (the innermost of
     the project's own code), inside and stack; `.task` and `.frames` are live.
     """
+    _check_readable("tasks")
     asyncio = app.loaded("asyncio")
     if asyncio:
         from .. import eventloop
