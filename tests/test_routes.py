@@ -76,9 +76,10 @@ def test_free_threaded_3_13_is_reached_and_its_stacks_are_not_read(script, repl)
     target = script(source, "3.13t")
     assert repl.value(target, "counter, sys._is_gil_enabled()") == [3, False]
     assert "could crash free-threaded 3.13" in repl(target, "probe.threads()").err
+    # The first stop loads code, which this interpreter is slow at on a loaded machine.
+    assert "at an unknown place" in repl(target, "--timeout=0.1", "time.sleep(9)").err
     call = repl(target, "--json", "--timeout=0.1", "while True: deep(600)")
     assert call.code == 124 and not call.json["error"]["still_running"], call
-    assert "at an unknown place" in repl(target, "--timeout=0.1", "time.sleep(9)").err
 
 
 def test_pypy_gets_one_line(script, repl):
