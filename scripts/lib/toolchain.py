@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 MAIN = "3.14"
 LOOPS = ("gevent", "trio", "uvloop")
-_CONDA_NAMES = {"pypy3": "pypy3.9"}  # where a package is not named as its program is
+_CONDA_NAMES = {"pypy3": "pypy3.9", "initdb": "postgresql"}  # where package and program differ
 _HOME = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 CACHE = Path(os.environ.get("ATTACH_REPL_DEV_CACHE") or _HOME / "attach-repl-dev")
 _IDENTIFY = (
@@ -174,7 +174,7 @@ def idle(version: str, state: str) -> Path:
 def prepare() -> None:
     """Fetch all that the tests need, outside their time limits. They report what is missing."""
     wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9"), (python, "3.13t")]
-    wanted += [(program, name) for name in ("redis-server", "curl", "uwsgi", "pypy3")]
+    wanted += [(program, name) for name in ("redis-server", "initdb", "curl", "uwsgi", "pypy3")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
     for get, *arguments in wanted:

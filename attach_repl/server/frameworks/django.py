@@ -124,10 +124,12 @@ def _close_connections() -> None:
 
 
 def _in_transaction(connection: Any) -> bool:
+    from .tools import in_transaction
+
     return connection.connection is not None and bool(
         connection.in_atomic_block
         or not connection.autocommit
-        or getattr(connection.connection, "in_transaction", False)
+        or in_transaction(connection.connection)
     )
 
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 import _contextvars
 
 from .. import app, capture, hooks, threads
-from .tools import callers, is_apps, patch, quietly
+from .tools import callers, in_transaction, is_apps, patch, quietly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class _Taken:
             return True
         if self.connection.invalidated or not (self._wrote_in and self._wrote_in.is_active):
             return False
-        return bool(getattr(self.connection.connection.driver_connection, "in_transaction", True))
+        return in_transaction(self.connection.connection.driver_connection) is not False
 
 
 def _has_changes(session: Any) -> bool:

@@ -138,3 +138,11 @@ def onion(outer: object, core: Callable[[Any], bool]) -> Iterator[object]:
         yield outer
         inside = held(outer)
         outer = next((inside[name] for name in _INNER if callable(inside.get(name))), None)
+
+
+def in_transaction(connection: Any) -> bool | None:
+    """What a database driver says of its connection; None if we cannot ask that driver."""
+    if hasattr(connection, "is_in_transaction"):  # asyncpg
+        return not connection.is_closed() and bool(connection.is_in_transaction())
+    status = getattr(getattr(connection, "info", None), "transaction_status", None)  # psycopg
+    return getattr(connection, "in_transaction", None) if status is None else status in (1, 2, 3)
