@@ -176,6 +176,45 @@ def test_a_stop_cancels_the_futures_made_for_the_call(script, repl, version):
     assert repl(target, code).code == repl(target, "gc.collect()").code == 0
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.14"])
+def test_a_stop_spares_a_future_that_the_app_has_joined(script, repl, version):
+    source = """
+        import asyncio
+        shared, joined = [], []
+        async def price():
+            if not shared:
+                shared.append(asyncio.get_running_loop().create_future())
+            return await shared[0]
+        async def main():
+            print("ready")
+            while not shared: await asyncio.sleep(0.001)
+            joined.append(asyncio.shield(shared[0]))
+            await asyncio.sleep(3600)
+        asyncio.run(main())
+    """
+    target = script(source, version)
+    assert repl(target, "--timeout=0.5", "await price()").code == 124
+    assert repl.value(target, "shared[0].set_result(5); await joined[0]") == 5
+
+
+def test_the_crash_of_a_task_that_we_waited_for_is_still_logged(script, repl):
+    source = """
+        import asyncio
+        async def worker():
+            await boom.wait(); raise KeyError("crashed")
+        async def main():
+            global boom, tasks
+            boom, tasks = asyncio.Event(), [asyncio.create_task(worker())]
+            print("ready")
+            await asyncio.sleep(3600)
+        asyncio.run(main())
+    """
+    target = script(source, quiet=False)
+    assert repl(target, "--timeout=0.1", "await tasks[0]").code == 124
+    repl(target, "boom.set(); await asyncio.sleep(0.01); tasks.clear()")
+    wait_for(lambda: "never retrieved" in repl(target, "import gc; gc.collect()").err + target.log)
+
+
 @pytest.mark.parametrize(
     ("version", "number", "status"), [("3.10", signal.SIGINT, 9), ("3.14", signal.SIGTERM, 7)]
 )
@@ -227,7 +266,12 @@ def test_djangos_async_orm_leaves_no_thread_or_connection(script, repl):
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_a_task_that_outlives_the_call_keeps_its_django_connection(script, repl, version):
-    target = script(ASYNC_DJANGO, python=need(toolchain.apps, version) / "python")
+    python, as_free_threaded = (
+        need(toolchain.apps, version) / "python",
+        "-Xthread_inherit_context=1",
+    )
+    target = script(ASYNC_DJANGO, python=python, flags=[as_free_threaded])
+    before = threads(target.pid)
     code = """
         async def job(begun, go_on):
             on_its_thread = asgiref.sync.sync_to_async
@@ -241,6 +285,9 @@ def test_a_task_that_outlives_the_call_keeps_its_django_connection(script, repl,
     """
     assert repl(target, code).code == 0
     assert repl.value(target, "go_on.set(); await running") == [7]
+    repl(target, "del __main__.running; import gc; gc.collect()")
+    repl("detach", target)
+    wait_for(lambda: threads(target.pid) == before)
 
 
 def test_a_forgotten_await_is_the_clients_business(app, repl):

@@ -164,6 +164,43 @@ def test_a_job_keeps_its_transaction(app, repl, code):
     assert repl.value(target, "go_on.set(); await jobs[0]") == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        """
+        async def job():
+            async with new_session() as s:
+                await asyncio.create_task(s.execute(WRITE))
+                begun.set(); await asyncio.to_thread(go_on.wait)
+                await s.commit()
+        running = job()
+        """,
+        """
+        def job():
+            with sqlalchemy.orm.Session(sqlalchemy.create_engine("sqlite:///db")) as s:
+                s.execute(WRITE)
+                begun.set(); go_on.wait()
+                s.commit()
+        running = asyncio.to_thread(job)
+        """,
+    ],
+    ids=["in a subtask", "on a thread"],
+)
+def test_a_job_keeps_a_connection_that_its_task_did_not_take(app, repl, job):
+    target = app(ASYNC.format("asyncio.run(main())"))
+    code = f"""
+        async with engine.begin() as c: await c.execute(text("create table row(x)"))
+        WRITE = text("insert into row values (1)")
+        begun, __main__.go_on = threading.Event(), threading.Event()
+        {job}
+        jobs.append(asyncio.create_task(running)); await asyncio.to_thread(begun.wait)
+    """
+    call = repl(target, code)
+    assert call.code == 0 and "rolled back" not in call.err, call
+    code = "go_on.set(); await jobs[0]; await new_session().scalar(text('select x from row'))"
+    assert repl.value(target, code) == 1
+
+
 def test_nothing_stays_wrapped_after_a_call(app, repl):
     check = "assert not any(hasattr(c.__init__, '__wrapped__') for c in (Connection, Session))"
     imports = "from sqlalchemy import Connection; from sqlalchemy.orm import Session"

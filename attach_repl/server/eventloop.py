@@ -10,22 +10,21 @@ import gc
 
 from . import app, threads
 from .errand import Errand
+from .interruptible import Interruptible
 from .stopping import Stopped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Coroutine, Generator
+    from collections.abc import Callable, Coroutine
     from typing import Any
 
     from .evaluation import Evaluation
     from .session import Workspace
-    from .stopping import Stopper
 
     Start = Callable[[], Coroutine[Any, Any, object]]
 
 _known: Callable[[], asyncio.AbstractEventLoop | None] = type(None)
 _tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
-_MAKERS = {"Future", "create_future", "run_in_executor", "wrap_future"}
 
 
 class _OwnLoop(asyncio.SelectorEventLoop):
@@ -59,17 +58,13 @@ def app_loop() -> asyncio.AbstractEventLoop | None:
     return loop
 
 
-def is_an_evaluation(task: object) -> bool:
-    return task in _tasks
-
-
 def is_inherited(variable: _contextvars.ContextVar[Any], value: object) -> bool:
     """Does a task that evaluated code started on the app's loop still run with that value?"""
     loop = app_loop()
     return any(
         type(held) is _contextvars.Context and held.get(variable) is value
         for task in (asyncio.all_tasks(loop) if loop else ())
-        if not is_an_evaluation(task) and not task.done()
+        if task not in _tasks and not task.done()
         for held in gc.get_referents(task)  # `get_context` came with 3.12
     )
 
@@ -146,69 +141,3 @@ def _close(loop: asyncio.AbstractEventLoop) -> None:
         loop.run_until_complete(loop.shutdown_asyncgens())
     finally:
         loop.close()
-
-
-class Interruptible:
-    """Awaits a coroutine so that a stop reaches it, and nothing else on the loop."""
-
-    def __init__(self, coroutine: Coroutine[Any, Any, object], stopper: Stopper) -> None:
-        self._coroutine = coroutine
-        self._stopper = stopper
-        self._apps_tasks = asyncio.all_tasks()
-
-    def __await__(self) -> Generator[Any, Any, object]:
-        resume: Callable[[Any], Any] = self._coroutine.send
-        given = None
-        while True:
-            try:
-                request = self._stopper.call(resume, given)
-            except StopIteration as end:
-                return end.value
-            try:
-                if self._is_the_apps(request):
-                    yield from self._wait_aside(request)
-                else:
-                    yield request
-                resume, given = self._coroutine.send, None
-            except BaseException as error:
-                resume, given = self._coroutine.throw, error
-
-    def _is_the_apps(self, request: Any) -> bool:
-        """A task from before, or a bare future that evaluated code or the project's was given.
-
-        A future that a library awaits, or that its waiter has made, needs the cancellation to leave
-        its queue. A future does not tell its age, so we go by the names that the waiter uses.
-        """
-        if isinstance(request, asyncio.Task):
-            return request in self._apps_tasks
-        if children := getattr(request, "_children", None):  # of `gather`
-            return any(map(self._is_the_apps, children))
-        if not asyncio.isfuture(request):
-            return False
-        step: Any = self._coroutine
-        code = step.cr_code
-        while hasattr(step := step.cr_await, "cr_await"):
-            if step.cr_code is not asyncio.wait_for.__code__:
-                code = step.cr_code
-        file = code.co_filename
-        if not (file.startswith(threads.EVALUATED) or app.is_own_file(file)):
-            return False
-        waiters = (getattr(one, "__self__", None) for one, _ in request._callbacks or ())
-        return not _makes_futures(code) or any(type(one) is asyncio.Task for one in waiters)
-
-    def _wait_aside(self, future: Any) -> Generator[Any, Any, None]:
-        """Cancelling a task cancels what it awaits. A stop must not do that to the app's."""
-        future._asyncio_future_blocking = False
-        try:
-            yield from asyncio.wait([future]).__await__()
-        except asyncio.CancelledError:
-            # Else the loop would log an exception that was meant for us as never retrieved.
-            future.add_done_callback(lambda _: future.cancelled() or future.exception())
-            if not self._stopper.reason:  # the code's own cancellation, with its usual effect
-                future.cancel()
-            raise
-
-
-def _makes_futures(code: Any) -> bool:
-    inner = (one for one in code.co_consts if type(one) is type(code) and one.co_name[0] == "<")
-    return not _MAKERS.isdisjoint(code.co_names) or any(map(_makes_futures, inner))

@@ -99,15 +99,18 @@ def _keep_async_calls_apart(sync: Any, workspace: Workspace) -> None:
     """
     context, variable = sync.ThreadSensitiveContext(), sync.SyncToAsync.thread_sensitive_context
     executors = sync.SyncToAsync.context_to_thread_executor  # its keys are weak
+    # Its thread starts with the first call. One that inherited the key would keep itself alive.
+    executor = sync.ThreadPoolExecutor(1, initializer=variable.set, initargs=(None,))
+    executors[context] = executor
     variable.set(context)
 
     def end() -> None:
-        if context not in executors:
+        if not executor._threads:
             return
         from .. import eventloop
 
         if not eventloop.is_inherited(variable, context):
-            executor = executors.pop(context)
+            del executors[context]
             closed = executor.submit(_close_connections)
             executor.shutdown(wait=False)
             closed.exception(1)

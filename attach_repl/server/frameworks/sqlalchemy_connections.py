@@ -12,6 +12,7 @@ The app may keep a bare connection that its own code made, and a task that it st
 from __future__ import annotations
 
 import _contextvars
+import _thread
 
 from .. import app, capture, hooks, threads
 from .tools import callers, in_transaction, is_apps, patch, quietly
@@ -36,7 +37,7 @@ class _Taken:
 
     def __init__(self, connection: Any, session: Any, loop: Any) -> None:
         self.connection, self.session, self.loop = connection, session, loop
-        self._task = loop and app.loaded("asyncio").current_task(loop)
+        self.is_with_a_job = _job_check(loop)
         self._wrote_in: Any = None  # a transaction
         app.loaded("sqlalchemy.event").listen(connection, "before_cursor_execute", self._see)
 
@@ -45,14 +46,6 @@ class _Taken:
         if next(words, "") not in _READS or not _WRITES_OR_LOCKS.isdisjoint(words):
             self._wrote_in = connection.get_transaction()
 
-    def is_with_a_job(self) -> bool:
-        """Taken in a task that the code started on the app's loop, and that still runs."""
-        if not self._task or self._task.done() or not self.loop.is_running():
-            return False
-        from .. import eventloop
-
-        return not eventloop.is_an_evaluation(self._task)
-
     def has_written(self) -> bool:
         """Any read begins a transaction too; that is no news."""
         if self.session is not None and _has_changes(self.session):
@@ -60,6 +53,19 @@ class _Taken:
         if self.connection.invalidated or not (self._wrote_in and self._wrote_in.is_active):
             return False
         return in_transaction(self.connection.connection.driver_connection) is not False
+
+
+def _job_check(loop: Any) -> Callable[[], bool]:
+    """Tells if the caller may be a task or thread that the code started, and that still runs."""
+    thread, opened, output = _thread.get_ident(), _opened.get(), capture.current.get()
+    if output is None or output.stopper.thread == thread:  # the evaluation itself
+        return lambda: False
+    if loop:  # which task is unknown, since one may pass a connection to another
+        from .. import eventloop
+
+        return lambda: loop.is_running() and eventloop.is_inherited(_opened, opened)
+    job = [frame.f_code for frame in callers() if is_apps(frame)][-1:]
+    return lambda: any(one.f_code in job for one in threads.stack(threads.frame_of(thread)))
 
 
 def _has_changes(session: Any) -> bool:

@@ -92,6 +92,7 @@ def call_asgi(application: Any, request: Request, answer: Answer, stopper: Stopp
     import asyncio
 
     from .. import eventloop
+    from ..interruptible import Interruptible
 
     loop = eventloop.app_loop()
     if loop is None:
@@ -101,7 +102,7 @@ def call_asgi(application: Any, request: Request, answer: Answer, stopper: Stopp
 
     async def guarded() -> None:
         try:
-            await eventloop.Interruptible(_exchange(application, request, answer, hung_up), stopper)
+            await Interruptible(_exchange(application, request, answer, hung_up), stopper)
         except BaseException as error:  # even SystemExit must not reach the app's loop
             outcome.append(error)
             eventloop.pass_on_signal(error)
