@@ -1,5 +1,6 @@
 """The private folder that holds the sockets, the bootstraps and the audit log."""
 
+import _thread
 import os
 import pwd
 import stat
@@ -7,6 +8,7 @@ import stat
 from .errors import Failure
 
 _MOVE = "Set ATTACH_REPL_DIR to a private folder that you can write."
+_acting = _thread.RLock()  # all threads share one effective uid
 
 
 def invoking_uid() -> int:
@@ -32,19 +34,28 @@ class Folder:
             raise Failure("attach", f"user {self.uid} has no home folder. {_MOVE}") from None
 
     def __enter__(self) -> None:
+        _acting.acquire()
         self._were.append((os.geteuid(), os.getegid()))
-        if os.geteuid() != self.uid:
-            try:
-                os.setegid(pwd.getpwuid(self.uid).pw_gid)
-            except KeyError:
-                os.setegid(int(os.environ.get("SUDO_GID", self.uid)))
-            os.seteuid(self.uid)
+        try:
+            if os.geteuid() != self.uid:
+                os.setegid(self._gid())
+                os.seteuid(self.uid)
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __exit__(self, *_: object) -> None:
         uid, gid = self._were.pop()
-        if os.geteuid() != uid:
+        if (os.geteuid(), os.getegid()) != (uid, gid):
             os.seteuid(uid)
             os.setegid(gid)
+        _acting.release()
+
+    def _gid(self) -> int:
+        try:
+            return pwd.getpwuid(self.uid).pw_gid
+        except KeyError:
+            return int(os.environ.get("SUDO_GID", self.uid))
 
     def socket(self, pid: int) -> bytes:
         return os.fsencode(f"{self.host}/{pid}.sock")

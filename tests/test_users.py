@@ -39,6 +39,22 @@ def test_a_user_attaches_to_their_own_process(script, user, version):
     assert user.value(target, "counter, os.getuid()") == [3, UID]
 
 
+def test_roots_threads_take_turns_at_acting_as_the_user():
+    need_root("act as another user")
+    code = f"""if True:
+        import os, threading
+        from attach_repl.state import Folder
+        entered, left = threading.Event(), threading.Event()
+        def second():
+            with Folder({UID}):
+                entered.set(); left.wait(); print(os.geteuid())
+        with Folder({UID}):
+            threading.Thread(target=second).start(); entered.wait(0.2)
+        left.set()
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{UID}\n"
+
+
 def test_another_users_process_is_refused_even_to_root(script, repl, user):
     roots, users = script(), script(**AS_USER)
     mixed = script(f"import os\nos.setresuid({UID}, {UID}, 0)\n{IDLE}")
