@@ -82,3 +82,16 @@ def lines(filename: str, builtins: object) -> list[str]:
     else:
         text = unix.read(filename, 4 << 20).decode("utf-8", "replace")
     return text.split("\n")
+
+
+class Files(dict[str, list[str]]):
+    """Reads each file once, for as long as one answer takes."""
+
+    def lines(self, filename: str, builtins: object = None) -> list[str]:
+        if filename not in self:
+            self[filename] = lines(filename, builtins)
+        return self[filename]
+
+    def line(self, filename: str, number: int, builtins: object) -> str:
+        """Without its indent; empty if there is no such line."""
+        return "".join(self.lines(filename, builtins)[number - 1 : number]).strip()

@@ -76,7 +76,7 @@ class _Writer:
         self._room = room
         self._seen: set[int] = set()
         self._messages: dict[int, str] = {}
-        self._files: dict[str, list[str]] = {}
+        self._files = source.Files()
 
     def message(self, error: BaseException) -> str:
         if id(error) not in self._messages:
@@ -150,9 +150,7 @@ class _Writer:
                 continue
             filename = frame.f_code.co_filename
             yield f'  File "{filename}", line {line}, in {frame.f_code.co_name}'
-            if filename not in self._files:
-                self._files[filename] = source.lines(filename, frame.f_builtins)
-            if text := "".join(self._files[filename][line - 1 : line]).strip():
+            if text := self._files.line(filename, line, frame.f_builtins):
                 yield f"    {render.clip(text, 300)}"
             if repeats:
                 yield f"  ... repeated {repeats:,} more times"

@@ -21,7 +21,7 @@ def _name(frame: FrameType) -> str:
     return getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
 
 
-def _row(frames: list[FrameType], files: dict[str, list[str]], **fields: object) -> Row:
+def _row(frames: list[FrameType], files: source.Files, **fields: object) -> Row:
     """`frames` is outermost first."""
     frames = [frame for frame in frames if not process.is_ours(frame)]
     lines = [(frame, frame.f_lineno or 0) for frame in frames]  # before the thread moves on
@@ -31,10 +31,8 @@ def _row(frames: list[FrameType], files: dict[str, list[str]], **fields: object)
         own = [(frame, number) for frame, number in lines if is_apps(frame)]
         frame, number = (own or lines)[-1]
         file = frame.f_code.co_filename
-        if file not in files:
-            files[file] = source.lines(file, frame.f_builtins)
         row["at"] = place(file, number)
-        row["line"] = cut("".join(files[file][number - 1 : number]).strip(), 200)
+        row["line"] = cut(files.line(file, number, frame.f_builtins), 200)
         if frame is not frames[-1] or not own:
             row["inside"] = f"{frames[-1].f_globals.get('__name__')}.{_name(frames[-1])}"
     return row.live(frames=frames)
@@ -55,7 +53,7 @@ def threads() -> Table:
     known = getattr(app.loaded("threading"), "_active", {}).copy()
     main = process.main_ident()
     rows = []
-    files: dict[str, list[str]] = {}
+    files = source.Files()
     for ident, frame in reversed(process.app_frames().items()):
         thread = known.get(ident)
         name = thread.name if thread else "MainThread" if ident == main else "(unnamed)"
@@ -117,7 +115,7 @@ def tasks() -> Table:
     if not asyncio or not (loops := eventloop.running_loops()):
         raise ProbeError("probe.tasks needs a running asyncio loop, and this app has none.")
     rows = []
-    files: dict[str, list[str]] = {}
+    files = source.Files()
     for task in (task for loop in loops for task in asyncio.all_tasks(loop)):
         frames = list(awaiting(task))
         if frames and process.is_ours(frames[0]):

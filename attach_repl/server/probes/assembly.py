@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import frameworks
+from .. import frameworks, source
 from ..frameworks.tools import onion, place
 from . import ProbeError
 from .gateways import entrances
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _NO_APP = "needs a Django, Flask, FastAPI, Starlette or aiohttp app, and found none."
 
 
-def _located(one: object, files: dict[str, list[str]]) -> tuple[str | None, str | None]:
+def _located(one: object, files: source.Files) -> tuple[str | None, str | None]:
     if one is None:
         return None, None
     file, line = location(one, files)
@@ -33,7 +33,7 @@ def routes(match: str = "") -> Table:
     if not found and not frameworks.collect("applications"):
         raise ProbeError(f"probe.routes {_NO_APP}")
     rows = []
-    files: dict[str, list[str]] = {}
+    files = source.Files()
     for methods, path, name, function in found:
         view, at = _located(function and layers(function)[-1], files)
         verbs = set(methods or ())
@@ -60,7 +60,7 @@ def middleware() -> Table:
         for layer in onion(entrance, lambda one: any(one is core for core in applications))
     ]
     rows = []
-    files: dict[str, list[str]] = {}
+    files = source.Files()
     for kind, layer in found + frameworks.collect("middleware"):
         # A middleware may be made with `wraps` of the next one, so only a hook is unwrapped.
         hook = kind not in ("middleware", "around the app")

@@ -97,11 +97,12 @@ class Failure(Row):
             traceback=told["traceback"],
         )
         lines = [cut(f"{self['type']}: {self['message']}", 500)]
+        files = source.Files()
         for frame, line in apps[-_FRAMES:]:
-            lines += _frame_lines(frame, line)
+            lines += _frame_lines(frame, line, files)
         lines += indented((f"{name} = {show(value, 100)}" for name, value in shown), "      ")
         if every and every[-1] != apps[-1]:
-            lines += _frame_lines(*every[-1])
+            lines += _frame_lines(*every[-1], files)
         if earlier := error.__cause__ or (not error.__suppress_context__ and error.__context__):
             lines.append(f"  after {show(earlier)}")
         frames = [frame for frame, _ in apps]
@@ -111,7 +112,7 @@ class Failure(Row):
         return str(self._text)
 
 
-def _frame_lines(frame: Any, line: int) -> list[str]:
+def _frame_lines(frame: Any, line: int, files: source.Files) -> list[str]:
     code = frame.f_code
-    text = "".join(source.lines(code.co_filename, frame.f_builtins)[line - 1 : line]).strip()
+    text = files.line(code.co_filename, line, frame.f_builtins)
     return [f"  {place(code.co_filename, line)} in {code.co_name}", f"    {cut(text, 200)}"]

@@ -102,11 +102,8 @@ def true_name(one: Any) -> str:
     return render.type_name(one if issubclass(type(one), type) else type(one))
 
 
-def location(one: Any, files: dict[str, list[str]]) -> tuple[str | None, int | None]:
-    """The file and first line of a function, module or class, or of an object's class.
-
-    `files` keeps the text of the files that were read, for the next call.
-    """
+def location(one: Any, files: source.Files) -> tuple[str | None, int | None]:
+    """The file and first line of a function, module or class, or of an object's class."""
     if type(one) is Function:
         return one.__code__.co_filename, one.__code__.co_firstlineno
     if issubclass(type(one), type(sys)):
@@ -117,8 +114,6 @@ def location(one: Any, files: dict[str, list[str]]) -> tuple[str | None, int | N
         return None, None
     if line := vars(cls).get("__firstlineno__"):  # since 3.13
         return file, line
-    if file not in files:
-        files[file] = source.lines(file, None)
     heads = tuple(f"class {cls.__name__}{sign}" for sign in "(:[")
-    numbers = (n for n, text in enumerate(files[file], 1) if text.lstrip().startswith(heads))
+    numbers = (n for n, text in enumerate(files.lines(file), 1) if text.lstrip().startswith(heads))
     return file, next(numbers, None)

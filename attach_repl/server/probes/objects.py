@@ -8,7 +8,7 @@ import itertools
 import sys
 import time
 
-from .. import app, render, threads
+from .. import app, render, source, threads
 from ..frameworks.tools import place
 from . import ProbeError
 from .layers import location
@@ -137,7 +137,7 @@ def subclasses(cls: object) -> Objects:
     """All the loaded classes that derive from a class, at any depth, as a list of the classes."""
     base = _class(cls)
     classes = [one for one in app.subclasses(base)[1:] if not _is_ours(one)]
-    files: dict[str, list[str]] = {}
+    files = source.Files()
 
     def describe(one: type) -> Row:
         file, line = location(one, files)

@@ -81,7 +81,7 @@ class Queries(list[Row]):
         self.total = 0
         self.ms = 0.0
         self._groups: dict[object, Row] = {}
-        self._files: dict[str, list[str]] = {}
+        self._files = source.Files()
         self._lease: lease.Lease | None = None
         self._builtins: object = None
 
@@ -123,10 +123,7 @@ class Queries(list[Row]):
     def _text(self, origin: tuple[str, int] | None) -> str | None:
         if origin is None:
             return None
-        file, line = origin
-        if file not in self._files:
-            self._files[file] = source.lines(file, self._builtins)
-        return cut("".join(self._files[file][line - 1 : line]).strip(), 200)
+        return cut(self._files.line(*origin, self._builtins), 200)
 
     @property
     def groups(self) -> Table:

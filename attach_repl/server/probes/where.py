@@ -6,7 +6,7 @@ import posix
 import sys
 import time
 
-from .. import app, threads, unix
+from .. import app, source, threads, unix
 from ..frameworks.tools import Function, held, place
 from . import ProbeError, definitions
 from .layers import function_of, layers, location, true_name
@@ -61,7 +61,7 @@ def where(obj: object) -> Where:
 
 def _describe(layer: Any) -> Row:
     subject = function_of(layer) or layer
-    file, line = location(subject, {})
+    file, line = location(subject, source.Files())
     name, claimed = true_name(subject), _claimed_name(layer)
     row = Row(name=name, role="definition", poses_as=claimed if claimed != name else None)
     row.update(file=file, line=line, source=None, changed=None, file_changed=None, note=None)
@@ -111,7 +111,7 @@ def _is_patch(layer: Any, rows: Where) -> bool:
     if not rows[-1].decorators:
         return True
     makers = [layers(_look_up(inner.__globals__, name))[-1:] for name in rows[-1].decorators]
-    files = {location(maker[0], {})[0] for maker in makers if maker}
+    files = {location(maker[0], source.Files())[0] for maker in makers if maker}
     file = wrapper.__code__.co_filename
     return file not in files and (app.is_own_file(file) or file.startswith(threads.EVALUATED))
 
