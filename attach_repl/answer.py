@@ -30,6 +30,11 @@ class Answer:
         return self.done.get("error", "")
 
     @property
+    def headline(self) -> str:
+        """The exception's type, if there was one, and the message."""
+        return ": ".join(filter(None, (self.done.get("error_type"), self.done.get("message"))))
+
+    @property
     def exit_code(self) -> int:
         return EXIT_CODES.get(self.kind, 1)
 

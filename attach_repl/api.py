@@ -105,8 +105,7 @@ class Error(Exception):
         _, self.type, self.message, self.traceback, self.still_running = result.error
 
     def __str__(self) -> str:
-        headline = ": ".join(filter(None, (self.type, self.message)))
-        return "\n".join(filter(None, (headline, self.traceback)))
+        return "\n".join(filter(None, (self.result._answer.headline, self.traceback)))
 
 
 class EvaluationError(Error):

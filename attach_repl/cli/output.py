@@ -89,8 +89,7 @@ class Printer:
         elif answer.kind:
             self._end_line(2)
             if answer.kind == "exception":
-                headline = ": ".join(filter(None, (done["error_type"], done["message"])))
-                write(paint(f"!! {headline}", RED, 2) + "\n", 2)
+                write(paint(f"!! {answer.headline}", RED, 2) + "\n", 2)
             else:
                 note(done["message"], RED)
             if done.get("traceback"):

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-_ONLY_AST = 0x400
-_TOP_LEVEL_AWAIT = 0x2000
-_COROUTINE = 0x80
+ONLY_AST = 0x400
+TOP_LEVEL_AWAIT = 0x2000
+COROUTINE = 0x80
 _KEPT = 200  # texts that define functions, in each session
 _numbers = itertools.count(1)
 
@@ -23,7 +23,7 @@ def new_filename() -> str:
 
 
 def _compile(source: Any, filename: str, mode: str, flags: int = 0) -> Any:
-    return compile(source, filename, mode, flags | _TOP_LEVEL_AWAIT, dont_inherit=True, optimize=0)
+    return compile(source, filename, mode, flags | TOP_LEVEL_AWAIT, dont_inherit=True, optimize=0)
 
 
 class Program:
@@ -37,14 +37,14 @@ class Program:
             pass
         if not self._parts:
             self._compile_statements(text, filename)
-        self.is_async = any(part.co_flags & _COROUTINE for part in self._parts)
+        self.is_async = any(part.co_flags & COROUTINE for part in self._parts)
         defines = any(type(c) is type(part) for part in self._parts for c in part.co_consts)
         namespace["__builtins__"].sources[filename] = text, defines
 
     def _compile_statements(self, text: str, filename: str) -> None:
         import _ast
 
-        tree = _compile(text, filename, "exec", _ONLY_AST)
+        tree = _compile(text, filename, "exec", ONLY_AST)
         self.has_value = bool(tree.body) and isinstance(tree.body[-1], _ast.Expr)
         last = _ast.Expression(tree.body.pop().value) if self.has_value else None
         self._parts.append(_compile(tree, filename, "exec"))
@@ -61,7 +61,7 @@ class Program:
         value = None
         for part in self._parts:
             value = eval(part, self._namespace)
-            if part.co_flags & _COROUTINE:
+            if part.co_flags & COROUTINE:
                 value = await value
         return value
 

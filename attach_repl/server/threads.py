@@ -52,10 +52,10 @@ def _run(job: Callable[[], object]) -> None:
     except BaseException:  # there is nobody to tell but the app's log
         pass
     finally:
-        _known_to_threading().pop(_thread.get_ident(), None)
+        known_to_threading().pop(_thread.get_ident(), None)
 
 
-def _known_to_threading() -> dict[int, object]:
+def known_to_threading() -> dict[int, Any]:
     return getattr(sys.modules.get("threading"), "_active", {})
 
 
@@ -89,13 +89,13 @@ class Evaluating:
             self._mask, self._mask_until = main_mask(), now + 0.1
         _signal.pthread_sigmask(_signal.SIG_SETMASK, self._mask)
         if self._stand_in is not None:
-            _known_to_threading()[_thread.get_ident()] = self._stand_in
+            known_to_threading()[_thread.get_ident()] = self._stand_in
 
     def __exit__(self, *_: object) -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
         correct_threading()
         _evaluating.pop(_thread.get_ident(), None)
-        self._stand_in = _known_to_threading().pop(_thread.get_ident(), None)
+        self._stand_in = known_to_threading().pop(_thread.get_ident(), None)
 
 
 def correct_threading() -> bool:

@@ -13,7 +13,7 @@ from . import app, names, render, source, threads
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import FrameType
+    from types import FrameType, TracebackType
     from typing import Any
 
     from .protocol import Fields
@@ -41,10 +41,9 @@ def describe(error: BaseException, room: int, stopper: Stopper | None = None) ->
     return reply
 
 
-def frames(error: BaseException) -> list[tuple[FrameType, int]]:
+def frames(entry: TracebackType | None) -> list[tuple[FrameType, int]]:
     """Each frame that is not ours, with its line number, outermost first."""
     found = []
-    entry = error.__traceback__
     while entry is not None:
         if not threads.is_ours(entry.tb_frame):
             found.append((entry.tb_frame, entry.tb_lineno or 0))
@@ -54,7 +53,7 @@ def frames(error: BaseException) -> list[tuple[FrameType, int]]:
 
 def signal_behind(error: BaseException) -> int:
     """The signal whose handler raised it, or 0. Handlers run in the middle of our code too."""
-    passed = [frame for frame, _ in frames(error)]
+    passed = [frame for frame, _ in frames(error.__traceback__)]
     for number in _signal.valid_signals():
         handler = _signal.getsignal(number)
         if handler is _signal.default_int_handler and type(error) is KeyboardInterrupt:
@@ -133,7 +132,7 @@ class _Writer:
             yield from (f"| {line}" for line in self.chain(member))
 
     def frames(self, error: BaseException) -> Iterator[str]:
-        found = frames(error)
+        found = frames(error.__traceback__)
         if found:
             yield "Traceback (most recent call last):"
         runs: list[list[Any]] = []  # a frame, its line, and how often it repeats
@@ -169,7 +168,7 @@ def _syntax(error: SyntaxError) -> Iterator[str]:
 
 def _hint(error: BaseException) -> str:
     """What was probably meant, for a name that evaluated code got wrong."""
-    found = frames(error)
+    found = frames(error.__traceback__)
     if not found or not found[-1][0].f_code.co_filename.startswith(threads.EVALUATED):
         return ""
     said = error.args[0] if type(error) in (TypeError, AttributeError) and error.args else ""

@@ -164,7 +164,7 @@ def _reply(answer: Answer) -> str:
     done, printed = answer.done, "".join(answer.stdout)
     parts = [printed, answer.stderr and "[stderr]\n" + "".join(answer.stderr)]
     if answer.kind == "exception":
-        parts.append("!! " + ": ".join(filter(None, (done["error_type"], done["message"]))))
+        parts.append(f"!! {answer.headline}")
     elif answer.kind:
         parts.append(f"[{answer.kind}] {_in_our_terms(done['message'])}")
     elif "repr" in done and not (printed and done["type"] == "NoneType"):

@@ -50,7 +50,7 @@ def threads() -> Table:
     (the library function that it is in) and stack (outermost first); `.frames` are live.
     """
     _check_readable("threads")
-    known = getattr(app.loaded("threading"), "_active", {}).copy()
+    known = process.known_to_threading().copy()
     main = process.main_ident()
     rows = []
     files = source.Files()

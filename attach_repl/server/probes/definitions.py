@@ -7,6 +7,7 @@ import _thread
 
 from .. import app, source, threads, unix
 from ..frameworks.tools import place
+from ..source import ONLY_AST, TOP_LEVEL_AWAIT
 from . import ProbeError
 from .layers import parameters
 
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-_ONLY_AST = 0x400
-_TOP_LEVEL_AWAIT = 0x2000
 _OPTIMIZED = 0x01  # a function's code, not a class body's
 _DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef, _ast.Lambda)
 
@@ -62,8 +61,8 @@ def read(file: str, name: str, builtins: object = None) -> list[Definition]:
     filters, quiet = app.warning_filters(), ("ignore", _OnThisThread(), Warning, None, 0)
     try:
         filters.insert(0, quiet)
-        tree: Any = compile(text, file, "exec", _ONLY_AST | _TOP_LEVEL_AWAIT, dont_inherit=True)
-        module = compile(tree, file, "exec", _TOP_LEVEL_AWAIT, dont_inherit=True)
+        tree: Any = compile(text, file, "exec", ONLY_AST | TOP_LEVEL_AWAIT, dont_inherit=True)
+        module = compile(tree, file, "exec", TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         at = place(file, getattr(error, "lineno", None))
         raise ProbeError(f"{at} does not compile: {getattr(error, 'msg', error)}.") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _contextvars
 import time
 
-from .. import frameworks, hooks, source, threads, tracebacks
+from .. import frameworks, hooks, source, tracebacks
 from ..frameworks.tools import is_apps, place
 from . import lease
 from .results import Row, cut, indented
@@ -78,11 +78,7 @@ class Failure(Row):
         error = caught.error
         if error.__traceback__ is None:
             error.__traceback__ = caught.traceback
-        every, entry = [], caught.traceback
-        while entry is not None:
-            if not threads.is_ours(entry.tb_frame):
-                every.append((entry.tb_frame, entry.tb_lineno or 0))
-            entry = entry.tb_next
+        every = tracebacks.frames(caught.traceback)
         apps = [one for one in every if is_apps(one[0])] or every[-1:]
         variables: dict[str, Any] = dict(apps[-1][0].f_locals) if apps else {}
         shown = list(variables.items())[:_LOCALS]

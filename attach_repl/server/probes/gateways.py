@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from .. import app, frameworks
 from ..frameworks.tools import onion
+from ..source import COROUTINE
 from ..stopping import Stopped
 from . import ProbeError, lease
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
 
     from ..stopping import Stopper
     from .messages import Answer, Request
-
-_COROUTINE = 0x80
 
 
 def entrances() -> list[Any]:
@@ -37,7 +36,7 @@ def entrances() -> list[Any]:
 def is_asgi(application: Any) -> bool:
     call = application if hasattr(application, "__code__") else type(application).__call__
     code = getattr(call, "__code__", None)
-    return code is not None and bool(code.co_flags & _COROUTINE or "receive" in code.co_varnames)
+    return code is not None and bool(code.co_flags & COROUTINE or "receive" in code.co_varnames)
 
 
 def _address(request: Request) -> tuple[str, int]:

@@ -202,7 +202,7 @@ class _Watches(list[Watch]):
 
 def _thread_name() -> str:
     """`threading.current_thread()` would register a thread that it does not know."""
-    known = getattr(app.loaded("threading"), "_active", {}).get(_thread.get_ident())
+    known = threads.known_to_threading().get(_thread.get_ident())
     return str(known.name if known else _thread.get_ident())
 
 
