@@ -82,10 +82,13 @@ class Opened:
         self._sessions = app.loaded("weakref").WeakKeyDictionary()  # did the code itself make it?
         _opened.set(self)
 
-    def _still_taken(self) -> list[_Taken]:
+    def _forget_closed(self) -> None:
         for one in self._taken[:]:
             if one.connection.closed and one in self._taken:
                 self._taken.remove(one)
+
+    def _still_taken(self) -> list[_Taken]:
+        self._forget_closed()
         return [one for one in self._taken[:] if not one.is_with_a_job()]
 
     def note_session(self, session: object) -> None:
@@ -107,7 +110,7 @@ class Opened:
             if loop not in self._loops:  # so that it comes before the end of a loop of ours
                 self._loops.append(loop)
                 self._workspace.at_end(self._close)
-            self._still_taken()
+            self._forget_closed()
             self._taken.append(_Taken(connection, session, loop))
 
     def has_written(self) -> bool:
