@@ -8,10 +8,10 @@ import threading
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
-from . import client, pasted
-from .answer import Answer
+from .client import call, pasted
+from .client.answer import Answer
 from .errors import Failure
-from .server.protocol import VERSION
+from .server.shared.protocol import VERSION
 
 __version__ = VERSION
 
@@ -157,7 +157,7 @@ def _error(answer: Answer) -> Error:
     return _ERRORS.get(answer.kind, Error)(Result(answer))
 
 
-class LastingClient(client.Client):
+class LastingClient(call.Client):
     """A client for many calls, which can say when it had to start afresh. The prompt has one."""
 
     def __init__(
@@ -203,8 +203,8 @@ class Connection:
         self,
         code: str,
         *,
-        timeout: float = client.TIMEOUT,
-        max_output: int = client.MAX_OUTPUT,
+        timeout: float = call.TIMEOUT,
+        max_output: int = call.MAX_OUTPUT,
         main_thread: bool = False,
         check: bool = True,
     ) -> Result:
@@ -261,7 +261,7 @@ def connect(
     session: str | None = None,
     *,
     exact: bool = False,
-    attach_timeout: float = client.ATTACH_TIMEOUT,
+    attach_timeout: float = call.ATTACH_TIMEOUT,
 ) -> Connection:
     """Attach to a PID, a ":PORT" or the app that runs from a folder. Raises an `Error`.
 

@@ -9,8 +9,8 @@ from lib import toolchain
 from lib.targets import wait_for
 from support import descriptors, needs_wake, threads
 
-from attach_repl import attach
-from attach_repl.client import Client
+from attach_repl.client import reach
+from attach_repl.client.call import Client
 
 pytestmark = needs_wake
 FORKS = """
@@ -238,7 +238,7 @@ def test_two_hundred_attaches_and_detaches(script, repl, monkeypatch, version):
     for _ in range(200):
         client = Client(str(target.pid), session="s")
         assert client.evaluate("counter").done["repr"] == "3"
-        assert attach.detach(str(target.pid), False, float("inf")) == {target.pid: []}
+        assert reach.detach(str(target.pid), False, float("inf")) == {target.pid: []}
         client.close()
     wait_for(lambda: (threads(target.pid), descriptors(target.pid)) == before)
     assert repl.files() == []

@@ -14,7 +14,7 @@ from lib import toolchain
 from lib.targets import wait_for
 from support import COMMAND, Repl, descriptors, needs_wake, threads
 
-from attach_repl.server import protocol
+from attach_repl.server.shared import protocol
 
 pytestmark = needs_wake
 ROUTES = pytest.mark.parametrize("version", ["3.12", "3.14"])
@@ -277,7 +277,7 @@ def test_the_limits_on_connections_and_sessions(app, repl):
 
 def test_a_server_of_another_version_is_named_and_can_be_detached(app, repl, scratch):
     subprocess.run(["cp", "-r", toolchain.ROOT / "attach_repl", scratch], check=True)
-    path = scratch / "attach_repl/server/protocol.py"
+    path = scratch / "attach_repl/server/shared/protocol.py"
     path.write_text(path.read_text().replace(protocol.VERSION, "99.0"))
     newer = Repl(repl.folder, [sys.executable, "-m", "attach_repl"], cwd=scratch)
     assert repl.value(app, "counter") == 3

@@ -9,7 +9,7 @@ from lib import toolchain
 from lib.targets import wait_for
 from support import need, needs_wake, threads
 
-from attach_repl.server.devrule import decide, refusal
+from attach_repl.server.shared.devrule import decide, refusal
 
 HERE = {"checkout": True}
 

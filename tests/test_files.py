@@ -7,8 +7,8 @@ import pwd
 import pytest
 from support import Repl, needs_wake, threads
 
-from attach_repl import auditlog
-from attach_repl.server import audit
+from attach_repl.client import auditlog
+from attach_repl.server.shared import audit
 from attach_repl.state import Folder
 
 pytestmark = needs_wake

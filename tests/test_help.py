@@ -8,7 +8,7 @@ from lib import toolchain
 from support import need
 
 from attach_repl.cli import arguments
-from attach_repl.server.probes.catalog import PROBES
+from attach_repl.server.shared.catalog import PROBES
 
 
 @pytest.mark.parametrize("command", ["", *arguments.COMMANDS])
@@ -55,6 +55,6 @@ def test_a_warm_call_imports_no_front_end(app, repl):
     after_start = call.err.partition("| site\n")[2]
     loaded = {line.rpartition("|")[2].strip() for line in after_start.splitlines()}
     assert call.out == "=> 3\n" and "attach_repl.client" in loaded
-    ours = {"api", "cli.prompt", "cli.waiting", "cli.mcp", "cli.init", "cli.help"}
+    ours = {"api", "cli.prompt", "cli.terminal.spinner", "cli.mcp", "cli.init", "cli.help"}
     heavy = {"typing", "json", "threading", "signal", "prompt_toolkit", "pygments", "mcp"}
     assert not loaded & (heavy | {f"attach_repl.{name}" for name in ours})

@@ -11,7 +11,7 @@ import tomllib
 from support import COMMAND
 
 from attach_repl.cli.init.edits import BEGIN, END
-from attach_repl.server.probes.catalog import PROBES
+from attach_repl.server.shared.catalog import PROBES
 
 SKILLS = [f"{home}/skills/attach-repl/SKILL.md" for home in (".claude", ".agents")]
 ENTRY = {"command": "attach-repl", "args": ["mcp"]}

@@ -12,7 +12,7 @@ from lib.targets import wait_for
 from mcp import Client, StdioServerParameters
 from support import COMMAND
 
-from attach_repl.server.probes.catalog import PROBES
+from attach_repl.server.shared.catalog import PROBES
 
 SPIN = "open('began', 'w').close()\nwhile True: pass"
 

@@ -14,11 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import needs_wake
 
-from attach_repl import pasted
+from attach_repl.client import pasted
 from attach_repl.errors import Failure
-from attach_repl.inject import elf
-from attach_repl.inject.memory import Memory
-from attach_repl.server import commands, devrule, jsontext, protocol, render
+from attach_repl.inject.linux import elf
+from attach_repl.inject.linux.memory import Memory
+from attach_repl.server.inspect import render
+from attach_repl.server.shared import commands, devrule, jsontext, protocol
 
 names = st.text("abcdefgh_", min_size=1, max_size=8)
 any_text = st.text(st.characters(exclude_categories=()))

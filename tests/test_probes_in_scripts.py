@@ -8,8 +8,8 @@ from lib.targets import wait_for
 from support import need, threads
 
 from attach_repl.server.probes import ProbeError
-from attach_repl.server.probes.catalog import PROBES
-from attach_repl.server.probes.messages import Request
+from attach_repl.server.probes.web.messages import Request
+from attach_repl.server.shared.catalog import PROBES
 
 LIBRARY = """
 import functools

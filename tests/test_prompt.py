@@ -13,7 +13,7 @@ from lib.targets import fetch, wait_for
 from support import COMMAND
 
 from attach_repl.cli.prompt import completer, editing
-from attach_repl.client import Client
+from attach_repl.client.call import Client
 
 CTRL_C, CTRL_D, CTRL_R, UP, TAB = "\x03", "\x04", "\x12", "\x1b[A", "\t"
 SHOP = '''

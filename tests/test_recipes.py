@@ -10,7 +10,7 @@ from lib import toolchain
 from lib.targets import free_port
 from support import APPS, COMMAND, need
 
-from attach_repl.server.probes.catalog import PROBES
+from attach_repl.server.shared.catalog import PROBES
 
 PAGE = Path(__file__).parents[1] / "docs" / "recipes.md"
 # Times, durations, addresses and seconds left vary, and so do the lines of Django itself.

@@ -12,7 +12,7 @@ from lib import toolchain
 from support import COMMAND, Repl, need, need_root, needs_wake, threads
 
 from attach_repl.inject import advice, interpreter, remote_exec
-from attach_repl.server import unix
+from attach_repl.server.shared import unix
 
 pytestmark = needs_wake
 UID = 65534

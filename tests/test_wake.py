@@ -9,7 +9,7 @@ from lib.idle_target import SAMPLE, STATES
 from lib.targets import wait_for
 from support import need, needs_wake, threads
 
-from attach_repl.inject import waits
+from attach_repl.inject.linux import waits
 
 pytestmark = needs_wake
 OTHERS = [name for name in STATES if name not in SAMPLE]

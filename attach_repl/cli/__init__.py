@@ -29,9 +29,10 @@ def main() -> NoReturn:
 
 
 def _run(words: list[str]) -> int:
-    from ..answer import Answer
+    from ..client.answer import Answer
     from ..errors import Failure
-    from . import arguments, output
+    from . import arguments
+    from .terminal import output
 
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     try:

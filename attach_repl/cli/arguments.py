@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import client
+from ..client import call
 from ..errors import Failure
 
 # Each option: what it takes, the commands that have it, and its line in the help.
@@ -42,9 +42,9 @@ class Arguments:
     topic = ""  # of the help
     session = ""
     json = False
-    timeout = client.TIMEOUT
-    attach_timeout = client.ATTACH_TIMEOUT
-    max_output = client.MAX_OUTPUT
+    timeout = call.TIMEOUT
+    attach_timeout = call.ATTACH_TIMEOUT
+    max_output = call.MAX_OUTPUT
     main_thread = False
     exact = False
     file: str | None = None

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import time
 
-from .. import attach
-from ..client import parse_pid
-from . import output
+from ..client import reach
+from ..client.call import parse_pid
 from .arguments import Arguments
+from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
     (target,) = arguments.words
     parse_pid(target)
     deadline = time.monotonic() + (arguments.attach_timeout or float("inf"))
-    stopped = attach.detach(target, arguments.exact, deadline)
+    stopped = reach.detach(target, arguments.exact, deadline)
     notes = [
         f"in process {pid}, an evaluation that could not be stopped still runs at {place}."
         for pid, places in stopped.items()

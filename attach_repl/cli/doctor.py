@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import textwrap
 
-from .. import survey
+from ..client import diagnose
 from ..errors import EXIT_CODES
-from . import output, tables
 from .arguments import Arguments
+from .terminal import output, tables
 
 _COLOURS = {"ok": output.GREEN, "note": output.YELLOW, "FAIL": output.RED}
 
 
 def run(arguments: Arguments) -> int:
     target = arguments.words[0] if arguments.words else None
-    findings = list(survey.diagnose(target, arguments.exact))
+    findings = list(diagnose.diagnose(target, arguments.exact))
     failed = next((finding for finding in findings if finding.kind), None)
     if arguments.json:
         checks = [

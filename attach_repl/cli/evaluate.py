@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from .. import pasted
-from ..client import Client
+from ..client import pasted
+from ..client.call import Client
 from ..errors import Failure
-from ..server import protocol
-from .output import Printer, show_attaching
+from ..server.shared import protocol
+from .terminal.output import Printer, show_attaching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

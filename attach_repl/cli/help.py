@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import textwrap
 
-from ..server.probes.catalog import PROBES
-from ..server.protocol import VERSION
-from . import output
+from ..server.shared.catalog import PROBES
+from ..server.shared.protocol import VERSION
 from .arguments import OPTIONS, Arguments
+from .terminal import output
 
 _MAIN = """\
 Evaluate code inside a running Python dev process: no code change, no restart.

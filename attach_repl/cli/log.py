@@ -7,13 +7,13 @@ import os
 import time
 from collections.abc import Callable
 
-from .. import auditlog
-from ..client import parse_pid
+from ..client import auditlog
+from ..client.call import parse_pid
 from ..errors import Failure
 from ..state import Folder, invoking_uid
 from ..target import find
-from . import output, tables
 from .arguments import Arguments
+from .terminal import output, tables
 
 
 def run(arguments: Arguments) -> int:

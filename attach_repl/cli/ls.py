@@ -7,13 +7,13 @@ import re
 import textwrap
 from typing import Any
 
-from .. import survey
-from . import output, tables
+from ..client import diagnose
 from .arguments import Arguments
+from .terminal import output, tables
 
 
 def run(arguments: Arguments) -> int:
-    found = survey.processes()
+    found = diagnose.processes()
     if arguments.json:
         output.write_json({"ok": True, "processes": found, "error": None})
     elif not found:

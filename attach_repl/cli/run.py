@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 
-from .. import attach
+from ..client import reach
 from ..errors import Failure
 from ..inject import launcher
-from ..server import commands, devrule
+from ..server.shared import commands, devrule
 from ..state import Folder
 from ..target import checks
 from ..target.process import Table
-from . import output
 from .arguments import Arguments
+from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
@@ -31,7 +31,7 @@ def run(arguments: Arguments) -> int:
             raise Failure("usage", f"Python's {flag} option keeps it from being preloaded.")
         folder = Folder(os.geteuid())
         folder.create()
-        attach.sweep(folder)
+        reach.sweep(folder)
         environ = launcher.preloading(environ, folder, facts)
     except Failure as failure:
         output.note(f"starting it without the server: {failure.message}")

@@ -1,5 +1,5 @@
 """The probes, as the skill and the MCP tools list them for a model to read."""
 
-from ..server.probes.catalog import PROBES
+from ..server.shared.catalog import PROBES
 
 PROBE_LIST = "\n".join(f"- `{call}` {question}" for call, question, _ in PROBES.values())

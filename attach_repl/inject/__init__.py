@@ -7,10 +7,11 @@ from contextlib import ExitStack
 
 from ..errors import Failure
 from ..state import Folder
-from . import advice, elf, files
+from . import advice, files
 from .files import lock
 from .interpreter import Interpreter, inspect
-from .memory import Memory
+from .linux import elf
+from .linux.memory import Memory
 from .route import Route
 
 __all__ = ["inspect", "lock", "start_server", "wake_main_thread"]
@@ -43,7 +44,7 @@ def start_server(
 def wake_main_thread(pid: int) -> None:
     """For `--main-thread`. Where it cannot be done, the server says what the thread waits for."""
     if advice.can_wake():
-        from .wake import Unsupported, Waker
+        from .linux.wake import Unsupported, Waker
 
         try:
             with Memory(pid) as memory:

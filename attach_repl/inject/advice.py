@@ -6,8 +6,7 @@ import os
 import sys
 
 from ..errors import Failure
-from ..server import unix
-from . import proc
+from ..server.shared import proc, unix
 
 RUN = "start the app with `attach-repl run -- COMMAND`, which needs no ptrace"
 UNTESTED = "that has been tested only on x86-64 Linux"
@@ -54,7 +53,7 @@ def system_limit(pid: int | None = None) -> str:
 def sandbox_limit() -> str:
     """A filter on system calls refuses ptrace even of a process that does not exist."""
     if can_wake():
-        from . import ptrace
+        from .linux import ptrace
 
         if ptrace.is_filtered():
             return _SANDBOX

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from .. import server
 from ..errors import Failure
-from ..server import protocol, unix
+from ..server.shared import protocol, unix
 from ..state import Folder
 
 PACKAGE = os.path.dirname(os.path.abspath(server.__file__))

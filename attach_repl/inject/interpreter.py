@@ -6,8 +6,9 @@ import os
 import sys
 
 from ..errors import Failure
-from . import advice, elf
-from .memory import Memory
+from . import advice
+from .linux import elf
+from .linux.memory import Memory
 
 
 class Interpreter:

@@ -7,13 +7,15 @@ import time
 from contextlib import ExitStack
 
 from ..errors import Failure
-from . import advice, elf, files, proc, remote_exec
+from ..server.shared import proc
+from . import advice, files, remote_exec
 from .interpreter import Interpreter
-from .memory import Memory
+from .linux import elf
+from .linux.memory import Memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wake import Waker
+    from .linux.wake import Waker
 
 _BUSY_FIRES_WITHIN = 0.02
 _PENDING_FOR = 0.1
@@ -32,7 +34,7 @@ class Route:
         self._no_waker = advice.UNTESTED
         if advice.can_wake():
             # Before the script is pending, so that it is pending for as short a time as can be.
-            from .wake import Unsupported, Waker
+            from .linux.wake import Unsupported, Waker
 
             try:
                 self._memory = stack.enter_context(Memory(pid))

@@ -6,9 +6,10 @@ import atexit
 import posix
 import sys
 
-from . import capture, forkwarning, hooks, threads
-from .listener import Listener
-from .requests import Service
+from .evaluate import capture
+from .net.listener import Listener
+from .net.service import Service
+from .runtime import changes, forkwarning, threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def _forget(listener: Listener) -> None:
 def _at_exit() -> None:
     if _listener:
         _listener.remove_files()
-        hooks.drop_shared(but=capture.routing)  # an evaluation may print until the very end
+        changes.drop_shared(but=capture.routing)  # an evaluation may print until the very end
 
 
 def _after_fork() -> None:
@@ -72,7 +73,7 @@ def _after_fork() -> None:
         forkwarning.remove()
         if listener := _listener:
             listener.close_descriptors()
-            hooks.drop_shared()
+            changes.drop_shared()
             _forget(listener)
         for job in in_forked_child:
             job()

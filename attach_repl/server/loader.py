@@ -49,7 +49,7 @@ def _before_fork() -> None:
     try:
         _finish_imports()
         if sys.version_info >= (3, 12):
-            ours("forkwarning").expect(sys._getframe().f_back)
+            ours("runtime.forkwarning").expect(sys._getframe().f_back)
     except Exception:  # CPython would print it in the app's log
         pass
 

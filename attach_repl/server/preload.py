@@ -6,7 +6,8 @@ import _thread
 import posix
 import sys
 
-from . import lifecycle, unix
+from . import lifecycle
+from .shared import unix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 
 from ..errors import Failure
-from ..server import commands, devrule
+from ..server.shared import commands, devrule
 from ..state import invoking_uid
 from . import roles
 from .process import Process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..server.devrule import Facts
+    from ..server.shared.devrule import Facts
 
 _VERSION_CONTROL = (".git", ".hg", ".svn", ".jj", ".fslckout", ".bzr")
 

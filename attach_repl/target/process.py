@@ -13,7 +13,7 @@ from functools import cached_property
 
 import psutil
 
-from ..server import commands, unix
+from ..server.shared import commands, unix
 from . import sockets
 
 TYPE_CHECKING = False  # importing `typing` would add a tenth to a call by port

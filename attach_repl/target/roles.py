@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..server.commands import option
+from ..server.shared.commands import option
 from .process import Process
 
 _RELOAD_MARKS = ("RUN_MAIN", "WERKZEUG_RUN_MAIN")

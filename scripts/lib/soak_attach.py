@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from attach_repl import attach
-from attach_repl.client import Client
+from attach_repl.client import reach
+from attach_repl.client.call import Client
 
 from . import soak_target, toolchain
 from .targets import Target, wait_for
@@ -32,7 +32,7 @@ def _evaluate(pid: int, number: int) -> None:
 
 
 def _detach(pid: int) -> bool:
-    return bool(attach.detach(str(pid), True, time.monotonic() + 30))
+    return bool(reach.detach(str(pid), True, time.monotonic() + 30))
 
 
 def _kill_a_client(pid: int, longest: float, rng: random.Random) -> str:

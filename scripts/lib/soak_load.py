@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from attach_repl import auditlog
-from attach_repl.client import Client
+from attach_repl.client import auditlog
+from attach_repl.client.call import Client
 from attach_repl.state import Folder
 
 from . import toolchain

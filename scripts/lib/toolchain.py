@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+_PINS = ROOT / "requirements" / "constraints.txt"
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 MAIN = "3.14"
 LOOPS = ("gevent", "trio", "uvloop")
@@ -129,25 +130,24 @@ def program(name: str) -> str:
     raise Missing(f"install {name} with your package manager, or install micromamba")
 
 
-def create(folder: Path, version: str, *packages: object) -> Path:
+def create(folder: Path, version: str, *packages: object, pins: Path = _PINS) -> Path:
     """A new virtual environment with `packages` at their pinned versions. Returns its bin."""
     _check(uv(), "venv", "--clear", "--python", python(version), folder)
     if packages:
         _check(uv(), "pip", "install", "--python", folder / "bin" / "python", "--link-mode=copy",
-               "--compile-bytecode", "-c", ROOT / "requirements" / "constraints.txt",
-               *packages)  # fmt: skip
+               "--compile-bytecode", "-c", pins, *packages)  # fmt: skip
     return folder / "bin"
 
 
-def _cached(name: str, version: str, *packages: object) -> Path:
-    inputs = [ROOT / "requirements" / "constraints.txt", *filter(os.path.isfile, packages)]
+def _cached(name: str, version: str, *packages: object, pins: Path = _PINS) -> Path:
+    inputs = [pins, *filter(os.path.isfile, packages)]
     recipe = repr((python(version), [Path(str(path)).read_text() for path in inputs]))
     folder = CACHE / "env" / f"{name}-{version}"
     stamp = folder / "recipe"
     with _alone(folder.name):
         if not stamp.exists() or stamp.read_text() != recipe:
             print(f"setting up {folder}", file=sys.stderr)
-            create(folder, version, *packages)
+            create(folder, version, *packages, pins=pins)
             stamp.write_text(recipe)
     return folder / "bin"
 
@@ -163,6 +163,13 @@ def dev() -> Path:
 def apps(version: str = MAIN) -> Path:
     """The frameworks and servers. Nothing of ours is installed here."""
     return _cached("apps", version, "-r", ROOT / "requirements" / "apps.txt")
+
+
+@functools.cache
+def environment(name: str, version: str = MAIN) -> Path:
+    """The packages of requirements/NAME.txt, at the versions of requirements/pins/NAME.txt."""
+    wanted, pins = (ROOT / "requirements" / part / f"{name}.txt" for part in ("", "pins"))
+    return _cached(name, version, "-r", wanted, pins=pins)
 
 
 @functools.cache

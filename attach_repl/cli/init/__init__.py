@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import Failure
-from .. import output
 from ..arguments import Arguments
 from ..mcp import NEEDS_EXTRA
+from ..terminal import output
 from . import edits, texts
 
 _MARKS = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import signal
 
-from ...client import parse_pid
+from ...client.call import parse_pid
 from ...errors import Failure
-from .. import output
 from ..arguments import Arguments
+from ..terminal import output
 
 NEEDS_EXTRA = (
     "MCP needs the `mcp` extra: install again from attach-repl's checkout, "

@@ -12,13 +12,14 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from ... import attach, pasted, survey
-from ...answer import Answer
-from ...client import MAX_OUTPUT, TIMEOUT, Client, parse_pid
+from ...client import diagnose, pasted, reach
+from ...client.answer import Answer
+from ...client.call import MAX_OUTPUT, TIMEOUT, Client, parse_pid
 from ...errors import Failure
-from ...server import protocol
+from ...server.shared import protocol
 from ...target import find
-from .. import tables, teaching
+from .. import teaching
+from ..terminal import tables
 
 T = TypeVar("T")
 
@@ -67,7 +68,7 @@ def build(default: str, attach_timeout: float) -> MCPServer:
 
     @tool(_LIST, title="List Python processes", read_only_hint=True, open_world_hint=False)
     async def list_processes() -> str:
-        found = await asyncio.wrap_future(threads.submit(survey.processes))
+        found = await asyncio.wrap_future(threads.submit(diagnose.processes))
         return _listing(found, os.path.realpath(default if os.path.isdir(default) else "."))
 
     @tool(
@@ -132,7 +133,7 @@ def build(default: str, attach_timeout: float) -> MCPServer:
     async def detach(target: Target = None) -> str:
         deadline = time.monotonic() + (attach_timeout or float("inf"))
         try:
-            job = threads.submit(attach.detach, _target(target, default), False, deadline)
+            job = threads.submit(reach.detach, _target(target, default), False, deadline)
             stopped = await asyncio.wrap_future(job)
         except Failure as failure:
             raise ToolError(failure.message) from None

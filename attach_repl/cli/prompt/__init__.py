@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 import threading
 
-from ... import pasted
 from ...api import LastingClient
-from ...client import parse_pid
+from ...client import pasted
+from ...client.call import parse_pid
 from ...errors import Failure
-from ...server import protocol
+from ...server.shared import protocol
 from ...target import find, roles
-from .. import output, tables
 from ..arguments import Arguments
+from ..terminal import output, tables
 from . import editing
 from .completer import LiveCompleter
 from .history import PrivateHistory

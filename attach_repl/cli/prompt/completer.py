@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from ...server.protocol import Fields
+from ...server.shared.protocol import Fields
 
 _LOOK_BACK = 500
 _NAME = r"[^\W\d]\w*"

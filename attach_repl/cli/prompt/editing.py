@@ -19,8 +19,8 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.utils import is_dumb_terminal
 from pygments.lexers.python import PythonLexer
 
-from ... import pasted
-from .. import output
+from ...client import pasted
+from ..terminal import output
 
 _INDENT = "    "
 _ENDS_BLOCK = re.compile(r"\s+(return|raise|pass|break|continue)\b")

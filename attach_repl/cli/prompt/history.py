@@ -15,7 +15,7 @@ from prompt_toolkit.history import History
 
 from ...errors import Failure
 from ...state import Folder, invoking_uid
-from .. import output
+from ..terminal import output
 
 _KEPT = 1 << 20  # bytes; the file is cut back to this when it has twice as many
 _LONGEST = 1 << 16

@@ -6,18 +6,21 @@ knows of a framework, it gets from that framework's adapter.
 
 from __future__ import annotations
 
-from .catalog import PROBES
+from ..shared.catalog import PROBES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The file of each probe that is not in a file of its own name.
 _FAMILIES = {
-    **dict.fromkeys(("instances", "subclasses", "heap"), "objects"),
-    **dict.fromkeys(("routes", "middleware"), "assembly"),
-    **dict.fromkeys(("threads", "tasks"), "activity"),
-    "undo": "reload",
+    **dict.fromkeys(("instances", "subclasses", "heap"), "state.objects"),
+    **dict.fromkeys(("routes", "middleware"), "web.assembly"),
+    **dict.fromkeys(("threads", "tasks"), "state.activity"),
+    **dict.fromkeys(("reload", "undo"), "code.reload"),
+    **{name: f"calls.{name}" for name in ("watch", "sql", "errors")},
+    "where": "code.where",
+    "cache": "state.cache",
+    "request": "web.request",
 }
 
 

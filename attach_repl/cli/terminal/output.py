@@ -1,0 +1,100 @@
+"""Write to the terminal or the pipe, unbuffered: answers, notes and tables."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...client.answer import Answer
+    from ...client.call import Client
+
+RED, GREEN, YELLOW, DIM, BOLD = "31", "32", "33", "2", "1"
+
+
+def write(text: str, fd: int = 1) -> None:
+    encoding = sys.stderr.encoding if sys.stderr else "utf-8"
+    data = memoryview(text.encode(encoding, "backslashreplace"))
+    while data:
+        try:
+            data = data[os.write(fd, data) :]
+        except BlockingIOError:  # whoever shares the pipe has made it non-blocking
+            time.sleep(0.005)
+        except OSError as error:  # closed, or full: as final as a reader that has left
+            raise BrokenPipeError from error
+
+
+def paint(text: str, colour: str, fd: int = 1) -> str:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not os.isatty(fd)
+    return text if plain else f"\x1b[{colour}m{text}\x1b[0m"
+
+
+def note(text: str, colour: str = YELLOW) -> None:
+    write(f"{paint('attach-repl:', colour, 2)} {text}\n", 2)
+
+
+def write_json(document: object) -> None:
+    from ...server.shared.jsontext import dumps
+
+    write(dumps(document) + "\n")
+
+
+def show_attaching(client: Client) -> None:
+    """Give a sign of life, on a terminal, whenever this client has to wait for an attach."""
+
+    def show(begins: bool) -> None:
+        if os.isatty(2) and os.environ.get("TERM") != "dumb":
+            from . import spinner
+
+            spinner.show(client.target, begins)
+
+    client.on_attaching = show
+
+
+class Printer:
+    """Prints one answer: what streams as it comes, and then its end."""
+
+    def __init__(self, as_json: bool = False) -> None:
+        self._as_json = as_json
+        self._printed = False
+        self._mid_line: set[int] = set()
+
+    def stream(self, op: str, text: str) -> None:
+        if op == "note":
+            self._end_line(2)
+            note(text)
+        elif text:
+            fd = 1 if op == "stdout" else 2
+            write(text, fd)
+            self._printed = True
+            (self._mid_line.discard if text.endswith("\n") else self._mid_line.add)(fd)
+
+    def _end_line(self, fd: int) -> None:
+        for open_fd in sorted(self._mid_line):
+            if open_fd == fd or (os.isatty(open_fd) and os.isatty(fd)):
+                self._mid_line.discard(open_fd)
+                write("\n", open_fd)
+
+    def end_lines(self) -> None:
+        self._end_line(1)
+        self._end_line(2)
+
+    def finish(self, answer: Answer) -> int:
+        """Returns the exit code."""
+        done = answer.done
+        if self._as_json:
+            write(answer.to_json() + "\n")
+        elif answer.kind:
+            self._end_line(2)
+            if answer.kind == "exception":
+                write(paint(f"!! {answer.headline}", RED, 2) + "\n", 2)
+            else:
+                note(done["message"], RED)
+            if done.get("traceback"):
+                write(done["traceback"] + "\n", 2)
+        elif "repr" in done and not (self._printed and done["type"] == "NoneType"):
+            self._end_line(1)
+            write(f"{paint('=>', GREEN)} {done['repr']}\n")
+        return answer.exit_code

@@ -1,0 +1,149 @@
+"""Look without touching: the list of processes, and whether an attach would work."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .. import inject
+from ..errors import Failure
+from ..inject import advice, files, remote_exec
+from ..server.shared import proc, protocol
+from ..state import Folder, invoking_uid
+from ..target import checks, find, roles
+from ..target.process import Process, Table
+from .call import parse_pid
+from .connection import Connection
+
+
+def processes() -> list[dict[str, Any]]:
+    """The user's Python processes, as `ls --json` shows them. Our own clients are left out."""
+    found = find.pythons(Table())
+    return [_entry(one) for one in found if one.program not in ("attach-repl", "attach_repl")]
+
+
+def _entry(process: Process) -> dict[str, Any]:
+    reason, refusal = checks.judge(process, checks.facts(process))
+    inside = _ask_server(process, patience=0.3)
+    if inside and inside.get("error") == "refused" and not refusal:
+        refusal = inside["message"]
+        reason = refusal.partition(": ")[2].partition(". ")[0] or refusal
+    supervisor = roles.supervisor(process)
+    return {
+        "pid": process.pid,
+        "role": roles.role(process),
+        "supervisor": supervisor and supervisor.pid,
+        "python": process.python,
+        "ports": sorted({port for _, port in process.listeners}),
+        "folder": process.cwd,
+        "command": process.command,
+        "summary": find.describe(process),
+        "attached": inside is not None,
+        "dev": not refusal,
+        "reason": reason,
+    }
+
+
+def _ask_server(process: Process, patience: float) -> protocol.Fields | None:
+    """Its server's status, which is empty if it gave none in time. None if it has no server."""
+    connection = Connection.open(Folder(process.uid), process.pid)
+    if connection is None:
+        return None
+    try:
+        deadline = time.monotonic() + patience
+        connection.send("status", {"version": protocol.VERSION, "role": "exact"}, deadline)
+        return connection.receive(deadline)[1]
+    finally:
+        connection.close()
+
+
+class Finding(NamedTuple):
+    check: str
+    message: str
+    kind: str = ""  # of the failure that an attach would meet
+    caveat: bool = False
+
+
+def diagnose(target: str | None, exact: bool) -> Iterator[Finding]:
+    if target is not None:
+        parse_pid(target)
+    check = "folder"
+    try:
+        folder = Folder(invoking_uid())
+        folder.create()
+        yield Finding(check, f"{folder.root} is private.")
+        if target is None:
+            yield from _machine()
+            return
+        check = "target"
+        process, notes = find.one(target, exact)
+        checks.owner(process)
+        yield Finding(
+            check, " ".join([*notes, f"Process {process.pid} is yours: {find.describe(process)}"])
+        )
+        yield from _process(process)
+    except Failure as failure:
+        yield Finding(check, failure.message, failure.kind)
+
+
+def _machine() -> Iterator[Finding]:
+    yield Finding("client", f"attach-repl {protocol.VERSION} on Python {sys.version.split()[0]}.")
+    limit = advice.sandbox_limit() or advice.system_limit()
+    yield Finding(
+        "ptrace", limit or "Nothing on this machine limits it.", "attach" if limit else ""
+    )
+    if advice.can_wake():
+        yield Finding("wake-up", "Idle processes, and Python 3.10 to 3.13, can be reached.")
+    else:
+        message = f"Not tested here: only a busy 3.14 or later can be reached. Else {advice.RUN}."
+        yield Finding("wake-up", message, caveat=True)
+
+
+def _process(process: Process) -> Iterator[Finding]:
+    pid = process.pid
+    inside = _ask_server(process, patience=2)
+    if inside is not None:
+        if "python" in inside:
+            yield Finding("server", f"Attached, and it answers: Python {inside['python']}.")
+        else:
+            yield Finding(
+                "server",
+                inside.get("message") or advice.silence(pid),
+                inside.get("error", "attach"),
+            )
+    else:
+        try:
+            yield from _way_in(process)
+        except Failure as failure:
+            yield Finding("access", failure.message, failure.kind)
+    if process.cwd or process.environ:  # else the system hides the facts, as said above
+        reason, refusal = checks.judge(process, checks.facts(process))
+        yield Finding("dev rule", refusal or f"Accepted: {reason}.", "refused" if refusal else "")
+
+
+def _way_in(process: Process) -> Iterator[Finding]:
+    pid = process.pid
+    python = inject.inspect(pid, process.exe)
+    yield Finding("version", f"CPython {python.version or process.python}.")
+    if sys.platform == "darwin" and os.geteuid() != 0:
+        raise advice.denied(pid)
+    folder = Folder(process.uid)
+    folder.create()
+    advice.check_ready(pid, folder.host, files.PACKAGE)
+    no_wake = "" if advice.can_wake() else advice.UNTESTED
+    if not no_wake and (proc.tracer(pid) or advice.sandbox_limit()):
+        raise advice.denied(pid)
+    try:
+        remote_exec.check(python, process.uid)
+    except remote_exec.Unavailable as unavailable:
+        if no_wake:
+            raise advice.no_way_in(pid, str(unavailable), no_wake) from None
+    if no_wake:
+        yield Finding(
+            "access", f"Only while it is busy. If {advice.idle(pid, no_wake)}", caveat=True
+        )
+    else:
+        yield Finding("access", "Nothing stands in the way.")

@@ -1,0 +1,1 @@
+"""The wake-up, and what it reads of a Linux process."""

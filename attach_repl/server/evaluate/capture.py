@@ -1,0 +1,280 @@
+"""Send what evaluated code prints to its own client, and what the app prints where it always went.
+
+While any evaluation runs, `sys.stdin`, `sys.stdout` and `sys.stderr` are routers. A router is never
+freed: `print` holds only a borrowed reference to its stream on some versions.
+"""
+
+from __future__ import annotations
+
+import _codecs
+import _contextvars
+import _io
+import _thread
+import _weakref
+import sys
+import time
+
+from ..runtime import changes, threads
+from ..shared import protocol
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ..net.peer import Peer
+    from ..runtime.stopping import Stopper
+
+_NAMES = ("stdin", "stdout", "stderr")
+_NO_CAP = 1 << 62
+_CHUNK = 1 << 16
+_MAX_OUTBOX = 1 << 20
+
+current: _contextvars.ContextVar[Output | None] = _contextvars.ContextVar("output", default=None)
+_open: dict[str, Output] = {}  # by the file name of the evaluated code
+_routers: dict[tuple[str, int], _Router] = {}
+
+
+class Output:
+    """One evaluation's two streams, under its cap.
+
+    The last quarter of the cap is held back until the end, so that much printing cannot crowd out
+    the value or the exception.
+    """
+
+    def __init__(self, peer: Peer, stopper: Stopper, cap: int, filename: str) -> None:
+        self.closed = False
+        self.dropped = 0
+        self.room = cap or _NO_CAP  # what has not been sent yet
+        self.streams: dict[str, _Stream] = {}  # made when first used
+        self._held_back = cap // 4
+        self._waiting: list[list[str]] = []  # stream and text, in order
+        self._waiting_size = 0
+        self._peer = peer
+        self.stopper = stopper
+        self.filename = filename
+        self._lock = _thread.RLock()  # re-entrant, since a __del__ may print in the middle
+
+    def __enter__(self) -> None:
+        current.set(self)
+        _open[self.filename] = self
+        routing.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        while self.streams:  # which hold the routers
+            self.streams.popitem()[1].buffer.finish()
+        _open.pop(self.filename, None)
+        current.set(None)
+        routing.__exit__()
+
+    @property
+    def is_over(self) -> bool:
+        """Its client has the answer, and its code has ended."""
+        return self.closed and self.filename not in _open
+
+    def write(self, stream: str, text: str, flush: bool) -> None:
+        stopper = self.stopper
+        if stopper.reason and stopper.thread == _thread.get_ident():
+            self._stop_if_safe()
+        for start in range(0, len(text) or 1, _CHUNK):
+            if self.closed or self._waiting_size >= self.room:
+                self.dropped += len(text) - start
+                break
+            while len(self._peer.outbox) > _MAX_OUTBOX and not stopper.reason:
+                time.sleep(0.01)
+            stopper.shielded(self._add, stream, text[start : start + _CHUNK], flush)
+
+    def _stop_if_safe(self) -> None:
+        """Printing is a safe place to stop, when evaluated code does it."""
+        if threads.in_evaluated_code(sys._getframe()):
+            self.stopper.check()
+
+    def _add(self, stream: str, text: str, flush: bool) -> None:
+        text = protocol.printable(text)
+        with self._lock:
+            kept = text[: self.room - self._waiting_size]
+            self.dropped += len(text) - len(kept)
+            self._waiting_size += len(kept)
+            if self._waiting and self._waiting[-1][0] == stream:
+                self._waiting[-1][1] += kept
+            elif kept:
+                self._waiting.append([stream, kept])
+            if flush or "\n" in kept or self._waiting_size > 8192:
+                self._send(self.room - self._held_back)
+
+    def _send(self, most: int) -> None:
+        while self._waiting and most > 0:
+            stream, text = self._waiting.pop(0)
+            if len(text) > most:
+                self._waiting.insert(0, [stream, text[most:]])
+                text = text[:most]
+            most -= len(text)
+            self.room -= len(text)
+            self._waiting_size -= len(text)
+            self._peer.send(stream, {"text": text})
+
+    def close(self, answer_size: int) -> None:
+        """Send what was held back, as far as an answer of that size leaves room."""
+        with self._lock:
+            self.closed = True
+            self._send(self.room - answer_size)
+            self.dropped += self._waiting_size
+
+
+class _Borrowed:
+    """What our text and byte streams share. A module that the code imports may keep either."""
+
+    _emit: Callable[[str, bool], None]
+    _file: Callable[[], Any]  # an empty stand-in, and the app's stream once the evaluation is over
+
+    def flush(self) -> None:
+        self._emit("", True)
+
+    def fileno(self) -> Any:
+        return self._file().fileno()
+
+    def isatty(self) -> Any:
+        return self._file().isatty()
+
+    def writable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """It belongs to the client."""
+
+
+class _Stream(_Borrowed, _io._TextIOBase):
+    encoding = "utf-8"
+    errors = "backslashreplace"
+    line_buffering = True
+
+    def __init__(self, output: Output, router: _Router) -> None:
+        def emit(text: str, flush: bool) -> None:
+            if not output.is_over:
+                output.write(router._name, text, flush)
+            elif flush:
+                router.flush()
+            else:
+                router.write(text)
+
+        def file() -> Any:
+            return router if output.is_over else _io.StringIO()
+
+        self.name = f"<{router._name}>"
+        self.buffer = _Bytes(emit, file)
+        self._emit, self._file = emit, file
+
+    def write(self, text: str) -> int:
+        if not isinstance(text, str):
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+        self._emit(text, False)
+        return len(text)
+
+    def reconfigure(self, **_: object) -> None:
+        """Its encoding is the client's business."""
+
+
+class _Bytes(_Borrowed, _io._BufferedIOBase):
+    def __init__(self, emit: Callable[[str, bool], None], file: Callable[[], Any]) -> None:
+        self._emit, self._file = emit, file
+        self._partial = b""  # the start of a character whose end has not come
+
+    def write(self, data: Any) -> int:
+        whole = self._partial + memoryview(data)
+        text, used = _codecs.utf_8_decode(whole, "backslashreplace", False)
+        size, self._partial = len(whole) - len(self._partial), whole[used:]
+        self._emit(text, False)
+        return size
+
+    def finish(self) -> None:
+        partial, self._partial = self._partial, b""
+        if partial:
+            self._emit(partial.decode("utf-8", "backslashreplace"), False)
+
+
+def _owner() -> Output | None:
+    """The evaluation that the calling thread or task works for, if any."""
+    output = current.get()
+    if output is None and _open:  # a greenlet or thread that the code started has no context
+        me = _thread.get_ident()
+        on_this_thread = (one for one in list(_open.values()) if one.stopper.thread == me)
+        names = (frame.f_code.co_filename for frame in threads.stack(sys._getframe()))
+        output = next(on_this_thread, None) or next(filter(None, map(_open.get, names)), None)
+    if output is not None and output.is_over:
+        return None  # a task that outlived its evaluation is the app's from now on
+    return output
+
+
+class _Router:
+    __slots__ = ("__weakref__", "_name", "_real")
+
+    def __init__(self, name: str) -> None:
+        object.__setattr__(self, "_name", name)
+
+    def _stream(self) -> Any:
+        output = _owner()
+        if output is None:
+            return _io.StringIO() if self._real is None else self._real
+        if self._name == "stdin":
+            return _io.TextIOWrapper(_io.BytesIO(), "utf-8")
+        streams = output.streams
+        return streams.get(self._name) or streams.setdefault(self._name, _Stream(output, self))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream(), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._stream(), name, value)
+
+    def __iter__(self) -> Any:
+        return iter(self._stream())
+
+    def __next__(self) -> Any:
+        return next(self._stream())
+
+    def __enter__(self) -> Any:
+        return self._stream().__enter__()
+
+    def __exit__(self, *exception: object) -> Any:
+        return self._stream().__exit__(*exception)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._stream())  # for the app's isinstance checks
+
+
+def _route() -> Callable[[], None]:
+    for name in _NAMES:
+        stream = getattr(sys, name, None)
+        if type(stream) is not _Router:  # else the app saved ours and has put it back
+            key = name, id(stream)
+            router = _routers.get(key) or _routers.setdefault(key, _Router(name))
+            object.__setattr__(router, "_real", stream)
+            setattr(sys, name, router)
+    changes.at_detach(_unroute)
+    return _unroute
+
+
+def _unroute() -> None:
+    for name in _NAMES:
+        if type(router := getattr(sys, name, None)) is _Router:
+            setattr(sys, name, router._real)
+    del router
+    # A router that only we hold must not keep a file open that the app has dropped.
+    for key in list(_routers):
+        if key[1] != id(getattr(sys, f"__{key[0]}__", None)):
+            if sys.getrefcount(_routers[key]) == 2:  # in the dict, and as the argument
+                _loosen(_routers[key])
+
+
+def _loosen(router: _Router) -> None:
+    try:
+        object.__setattr__(router, "_real", _weakref.proxy(router._real))
+    except TypeError:  # it is a proxy already, or can have none
+        pass
+
+
+routing = changes.Shared(_route)

@@ -1,0 +1,220 @@
+"""What a bare name means in evaluated code.
+
+The namespace's `__builtins__` is a dict that looks a missing name up in the app each time, so every
+scope sees the app as it is now, and an assignment stays in the namespace. The order is:
+
+1. `__main__`'s globals, unless it is only a launcher;
+2. builtins;
+3. `probe`, and the live application for `app`;
+4. what the project's loaded modules define, and those modules;
+5. any loaded module, then what the project's modules import;
+6. what a framework knows (Django's models), a launcher's globals, and a project's submodule.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import time
+
+from .. import adapters
+from ..inspect import app
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    Found = dict[str, Any]  # objects, by how to spell each without ambiguity
+
+_BUILTINS = vars(builtins)
+_DEFINITIONS = (type, type(sys), type(len), type(lambda: 0))
+
+
+def _import(name: str, *arguments: Any, **options: Any) -> object:
+    """Under `python app.py`, `import app` would run a second copy of the app."""
+    if name not in sys.modules and name == _main_alias():
+        fromlist = arguments[2] if len(arguments) > 2 else options.get("fromlist")
+        if fromlist or "." not in name:
+            return sys.modules["__main__"]
+    return builtins.__import__(name, *arguments, **options)
+
+
+def _exit(code: object = None) -> None:
+    raise SystemExit(code)  # the builtin closes stdin first
+
+
+def _breakpoint(*_: object, **__: object) -> None:
+    raise RuntimeError("breakpoint() has no terminal here; print what you want to see")
+
+
+def _help(subject: object = _exit) -> None:
+    import pydoc
+
+    if subject is _exit:
+        print("help(x) shows the documentation of x, and `probe` lists the built-in probes.")
+    else:
+        print(pydoc.plain(pydoc.render_doc(subject, "Help on %s:")))
+
+
+def _describe(subject: object, with_source: bool) -> None:
+    """The prompt's `obj?` and `obj??`."""
+    from . import describe
+
+    describe.show(subject, with_source)
+
+
+_REPLACED = {
+    "exit": _exit,
+    "quit": _exit,
+    "breakpoint": _breakpoint,
+    "help": _help,
+    "__describe__": _describe,
+}
+# CPython reads these straight from the dict, past __missing__.
+_DIRECT = {name: _BUILTINS[name] for name in ("__build_class__", "getattr", "iter", "reversed")}
+
+
+class Builtins(dict[str, "Any"]):
+    def __init__(self) -> None:
+        super().__init__(_DIRECT, __import__=_import)
+        self.sources: dict[str, tuple[str, bool]] = {}
+
+    def __missing__(self, name: str) -> object:
+        main = app.members(sys.modules.get("__main__"))
+        if name in main and not _is_launcher(main):
+            return main[name]
+        if name in _BUILTINS or name in _REPLACED:
+            return _REPLACED.get(name) or _BUILTINS[name]
+        for found in _meanings(name, main):
+            if len(found) == 1:
+                return next(iter(found.values()))
+            if found:
+                raise NameError(
+                    f"name {name!r} is ambiguous: it could be {' or '.join(sorted(found))}. "
+                    "Write the one that you mean."
+                )
+        raise KeyError(name)
+
+
+def namespace() -> dict[str, Any]:
+    """Its name is `__main__`, as scripts and dataclasses expect; but it is not that module."""
+    return {"__name__": "__main__", "__builtins__": Builtins()}
+
+
+def _is_launcher(main: dict[str, Any]) -> bool:
+    return (
+        "__file__" in main
+        and main["__file__"] != "<stdin>"
+        and not app.is_own_file(main["__file__"])
+    )
+
+
+def _main_alias() -> str:
+    """The name under which `__main__` could be imported again."""
+    main = app.members(sys.modules.get("__main__"))
+    if not app.is_own_file(main.get("__file__")):
+        return ""
+    spec = main.get("__spec__")
+    return str(spec.name if spec else main["__file__"].rpartition("/")[2].removesuffix(".py"))
+
+
+def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
+    """Rows 3 to 6, each as late as possible."""
+    if name == "probe":
+        from ..probes import probe
+
+        yield {name: probe}
+    modules = app.own_modules()
+    bound = {f"{where}.{name}": scope[name] for where, scope in modules.items() if name in scope}
+    if name == "app":
+        yield _live_apps(bound)
+    key = "__main__" if name not in sys.modules and name == _main_alias() else name
+    module = {f"the module (import {name})": sys.modules[key]} if key in sys.modules else {}
+    defined = {path: value for path, value in bound.items() if not _is_imported(value, modules)}
+    yield _distinct({**defined, **(module if key in modules else {})})
+    yield module
+    yield _distinct(bound)
+    yield from adapters.collect("lookup", name)
+    yield {name: main[name]} if name in main else {}
+    yield {where: sys.modules[where] for where in modules if where.endswith(f".{name}")}
+
+
+_apps: list[object] = []
+_apps_until = 0.0
+
+
+def _live_apps(bound: Found) -> Found:
+    global _apps, _apps_until
+    if time.monotonic() > _apps_until:  # the search walks the heap, and a loop may ask for `app`
+        _apps = adapters.collect("applications")
+        _apps_until = time.monotonic() + 0.5 * bool(_apps)
+    apps = _apps
+    named = {path: one for path, one in bound.items() if any(one is live for live in apps)}
+    if named or len(apps) < 2:
+        return _distinct(named) or dict(zip(["app"], apps, strict=False))
+    return {f"{one!r} at {id(one):#x} (see probe.instances)": one for one in apps}
+
+
+def _is_imported(value: object, modules: dict[str, Any]) -> bool:
+    """Is it a module, or a library's class or function? Of other objects we cannot tell."""
+    if issubclass(type(value), type(sys)):
+        return True
+    return issubclass(type(value), _DEFINITIONS) and _home(value) not in modules
+
+
+def _home(definition: Any) -> object:
+    if issubclass(type(definition), type):  # past the metaclass
+        return type.__dict__["__module__"].__get__(definition)
+    return definition.__module__
+
+
+def _distinct(found: Found) -> Found:
+    """One spelling for each object."""
+    first: dict[int, str] = {}
+    for path, value in found.items():
+        first.setdefault(id(value), path)
+    return {path: found[path] for path in first.values()}
+
+
+def behind_a_module(used: tuple[str, ...]) -> str:
+    """After `from sqlalchemy import select` in the app, the bare name is still the module."""
+    for name in used:
+        for where, members in app.own_modules().items():
+            if name in sys.modules and where != "__main__" and name in members:
+                if issubclass(type(members[name]), _DEFINITIONS) and not app.members(members[name]):
+                    return f"`{name}` is the module; for the app's, write `{_reach(where)}.{name}`"
+    return ""
+
+
+def visible(scope: dict[str, Any]) -> set[str]:
+    """The names that mean something in `scope`, for suggestions and completion."""
+    names = {*scope, *_BUILTINS, *app.members(sys.modules.get("__main__")), "probe"}
+    for members in app.own_modules().values():
+        names.update(members.copy())
+    names.update(adapters.collect("names"))
+    names.update(name for name in sys.modules.copy() if "." not in name)
+    return {name for name in names if type(name) is str}
+
+
+def shadowed(scope: dict[str, Any], known: set[str]) -> Iterator[str]:
+    """A note for each new variable that hides one of the app's."""
+    modules = {"__main__": app.members(sys.modules.get("__main__")), **app.own_modules()}
+    if _is_launcher(modules["__main__"]):
+        del modules["__main__"]
+    new = [name for name in list(scope) if name not in known and not str(name).startswith("_")]
+    for name in new[:50]:
+        value = scope.get(name)
+        for where, members in modules.items():
+            if name in members and members[name] is not value:
+                if not _is_imported(value, {"__main__": None}):
+                    yield (
+                        f"`{name}` is now your own variable; the app's is shadowed, and unchanged. "
+                        f"To change that, write `{_reach(where)}.{name} = ...`."
+                    )
+                break
+
+
+def _reach(module: str) -> str:
+    """An expression for a module. `app` means the live application."""
+    return f"sys.modules[{module!r}]" if module.partition(".")[0] == "app" else module

@@ -1,0 +1,144 @@
+"""A session: a namespace, and the one thread on which its evaluations take turns.
+
+The listener alone submits, supervises and ends. A thread that is stuck in a call that cannot be
+interrupted is left to finish by itself, and a new one takes over the namespace.
+"""
+
+from __future__ import annotations
+
+import _thread
+import posix
+
+from .. import adapters
+from ..runtime import threads
+from . import names
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .evaluation import Evaluation
+
+
+class Workspace:
+    """What a session's thread has acquired: an app context, database connections, a loop."""
+
+    def __init__(self) -> None:
+        self.kept: dict[str, Any] = {}  # each adapter's own, by its name
+        self.notes: set[str] = set()  # for the client of a lasting session, after this evaluation
+        self._releases: list[Callable[[], object]] = []
+
+    def at_end(self, release: Callable[[], object]) -> None:
+        self._releases.append(release)
+
+    def close(self) -> None:
+        while self._releases:
+            try:
+                self._releases.pop()()
+            except Exception:  # one failure must not leave the rest open
+                pass
+        self.kept.clear()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.queue: list[Evaluation] = []
+        self.ending = False
+        self.alive = True
+        self.ident = 0
+        self.bell = _thread.allocate_lock()
+
+    def ring(self) -> None:
+        if self.bell.locked():  # only the listener releases it
+            self.bell.release()
+
+
+class Session:
+    def __init__(self, lasting: bool) -> None:
+        self._lasting = lasting
+        self.namespace = names.namespace()
+        self._worker: _Worker | None = None
+        self._workers: list[_Worker] = []
+
+    def ensure_thread(self) -> _Worker:
+        """Raises RuntimeError if the process can have no more threads."""
+        if self._worker is None:
+            worker = _Worker()
+            threads.start(lambda: self._work(worker))
+            self._worker = worker
+            self._workers = [other for other in self._workers if other.alive] + [worker]
+        return self._worker
+
+    def submit(self, evaluation: Evaluation) -> None:
+        """It begins at the next `ring`."""
+        self.ensure_thread().queue.append(evaluation)
+
+    def ring(self) -> None:
+        if self._worker and self._worker.queue:
+            self._worker.ring()
+
+    def supervise(self, evaluation: Evaluation, now: float) -> bool:
+        """Keep the evaluation's deadline. False if it is over for its client."""
+        if evaluation.supervise(now):
+            return True
+        if evaluation.abandoned and (worker := self._worker):
+            waiting, worker.queue = worker.queue, []
+            self.end()
+            for other in waiting:
+                try:
+                    self.submit(other)
+                except RuntimeError:
+                    other.stopper.request("interrupted")
+        return False
+
+    def end(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.ending = True
+            worker.ring()
+
+    def is_alive(self) -> bool:
+        return any(worker.alive for worker in self._workers)
+
+    def stuck(self) -> list[str]:
+        return [threads.where(worker.ident) for worker in self._workers if worker.alive]
+
+    def _work(self, worker: _Worker) -> None:
+        worker.ident = _thread.get_ident()
+        workspace = Workspace()
+        evaluating = threads.Evaluating()
+        try:
+            while worker.queue or not worker.ending:
+                if worker.queue:
+                    self._run(worker.queue.pop(0), workspace, evaluating)
+                else:
+                    worker.bell.acquire()
+            workspace.close()
+        finally:
+            worker.alive = False
+
+    def _run(
+        self, evaluation: Evaluation, workspace: Workspace, evaluating: threads.Evaluating
+    ) -> None:
+        pid = posix.getpid()
+        namespace = self.namespace if self._lasting else None
+
+        def tidy() -> None:
+            if posix.getpid() != pid:  # the code forked, and this is the child
+                posix._exit(0)
+            fate = "it stays open in this session" if self._lasting else "it was rolled back"
+            try:
+                for transaction in adapters.each("open_transactions", workspace):
+                    evaluation.note(f"the code left {transaction} open; {fate}.")
+            except Exception as error:  # it must not cost the answer
+                evaluation.note(f"could not tell if the code left a transaction open: {error!r}")
+            while self._lasting and workspace.notes:
+                evaluation.note(workspace.notes.pop())
+            if not self._lasting:
+                workspace.close()
+
+        with evaluating:
+            reply = evaluation.run(namespace, workspace, tidy)
+        if reply is not None:
+            evaluation.finish(reply)

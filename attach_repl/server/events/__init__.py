@@ -1,0 +1,1 @@
+"""The one source of call, line and exception events, and how long a recording lasts."""

@@ -1,0 +1,116 @@
+"""What the app consists of. Looking imports nothing, and runs no lazy module or object."""
+
+from __future__ import annotations
+
+import _warnings
+import gc
+import sys
+import time
+
+from ..runtime import threads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_Module = type(sys)
+_module_dict = vars(_Module)["__dict__"].__get__
+_LIBRARIES = ("/site-packages/", "/dist-packages/")
+STDLIB = "/python{}.{}".format(*sys.version_info) + "t" * ("t" in sys.abiflags) + "/"
+
+
+def members(module: object) -> dict[str, Any]:
+    """A module's globals. `vars` would load a lazy module."""
+    if not issubclass(type(module), _Module):
+        return {}
+    return _module_dict(module)  # type: ignore[no-any-return]
+
+
+def loaded(name: str) -> Any:
+    """The module of that name if the app has imported it, to its end; else None."""
+    module = sys.modules.get(name)
+    if module is None or getattr(members(module).get("__spec__"), "_initializing", False):
+        return None
+    return module
+
+
+def is_own_file(path: object) -> bool:
+    """Is it the project's, and neither a library's nor a launcher in an environment's `bin`?"""
+    if type(path) is not str or path.startswith("<"):
+        return False
+    if path.startswith((sys.base_prefix, sys.base_exec_prefix)) and STDLIB in path:
+        return False
+    launcher = path.rpartition("/")[0].endswith("/bin") and not path.endswith(".py")
+    return not launcher and not any(folder in path for folder in _LIBRARIES)
+
+
+_own: dict[str, dict[str, Any]] = {}
+_own_for = 0, 0, 0.0  # how many modules there were, which, and when to look again at the latest
+
+
+def own_modules() -> dict[str, dict[str, Any]]:
+    """The globals of each loaded module of the project, by the module's name.
+
+    A loop in evaluated code asks at each use of a name, so the usual answer must cost little.
+    """
+    global _own, _own_for
+    count, known, until = _own_for
+    now = time.monotonic()
+    if count != len(sys.modules) or now > until:
+        modules = sys.modules.copy()
+        state = hash(tuple(map(id, modules.values())))
+        if state != known:
+            scopes = {name: members(module) for name, module in modules.items()}
+            if scopes.get("__mp_main__") is scopes.get("__main__"):
+                scopes.pop("__mp_main__", None)
+            _own = {n: scope for n, scope in scopes.items() if is_own_file(scope.get("__file__"))}
+        _own_for = len(modules), state, now + 0.01
+    return _own
+
+
+def source_files() -> list[str]:
+    return [scope["__file__"] for scope in own_modules().values() if "__file__" in scope]
+
+
+def warning_filters() -> list[Any]:
+    """The list that applies here. Before the app imports `warnings`, it is the C module's."""
+    warnings: Any = sys.modules.get("warnings", _warnings)
+    return warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters  # type: ignore[no-any-return]
+
+
+def loop_of_this_thread() -> Any:
+    """The app's event loop, if the caller runs on it. A loop of ours does not count."""
+    asyncio = loaded("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    return loop if loop and not type(loop).__module__.startswith(threads.PACKAGE) else None
+
+
+def subclasses(cls: type) -> list[type]:
+    """`cls` and all that derive from it."""
+    found = {id(cls): cls}
+    children: list[type] = type.__subclasses__(cls)
+    for child in children:
+        found.update((id(one), one) for one in subclasses(child))
+    return list(found.values())
+
+
+def instances(cls: type) -> list[Any]:
+    """The live instances of a class written in Python.
+
+    `gc.get_objects` would hand us tuples that another thread is still building, which makes that
+    thread fail, and `isinstance` would evaluate lazy objects.
+    """
+    found = [one for one in gc.get_referrers(*subclasses(cls)) if issubclass(type(one), cls)]
+    if gc.get_freeze_count():  # which hides objects from the collector
+        named = (one for scope in own_modules().values() for one in list(scope.values()))
+        found += [one for one in named if issubclass(type(one), cls)]
+    return list({id(one): one for one in found}.values())
+
+
+def is_reloader() -> bool:
+    """From outside, a script's reloader is known only by its child, which may be down."""
+    return any(
+        frame.f_code.co_name == "restart_with_reloader"
+        or "/uvicorn/supervisors/" in frame.f_code.co_filename
+        for frame in threads.stack(threads.frame_of(threads.main_ident()))
+    )

@@ -1,0 +1,206 @@
+"""The one thread that stays: it accepts, reads requests and keeps the evaluations' deadlines.
+
+It runs no evaluated code and blocks on no client. With nobody connected it sleeps in `poll`.
+"""
+
+from __future__ import annotations
+
+import _socket
+import _thread
+import posix
+import select
+import time
+
+from ..shared import protocol, unix
+from .peer import Peer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .service import Service
+
+_DETACH_WAIT = 2.0
+
+
+class Descriptor:
+    """A socket that we hold for long. An app that daemonizes may close it and reuse its number."""
+
+    def __init__(self, sock: _socket.socket) -> None:
+        self.sock = sock
+        self.fd = sock.fileno()
+        self._inode = posix.fstat(self.fd).st_ino
+
+    def is_ours(self) -> bool:
+        try:
+            return self.sock.fileno() >= 0 and posix.fstat(self.fd).st_ino == self._inode
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        if self.is_ours():
+            self.sock.close()
+        else:
+            self.sock.detach()
+
+
+class Door(Descriptor):
+    """A listening socket. There are several only if clients disagree about the state folder."""
+
+    def __init__(self, path: bytes) -> None:
+        unix.remove(path)
+        super().__init__(unix.open_socket(path, listen=True))
+        self.path = path
+        self.folder = path.rsplit(b"/", 2)[0]
+        self.closed_until = 0.0
+        self._file = posix.stat(path).st_ino
+
+    def is_reachable(self) -> bool:
+        try:
+            return posix.lstat(self.path).st_ino == self._file
+        except OSError:
+            return False
+
+    def remove_file(self) -> None:
+        if self.is_reachable():
+            unix.remove(self.path)
+
+
+class Listener:
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.open = True
+        self._doors: dict[bytes, Door] = {}
+        self._retired: list[Door] = []
+        self._peers: dict[int, Peer] = {}
+        self._lock = _thread.allocate_lock()  # for `open` and the doors, which bootstraps change
+        self._bell, self._ear = map(Descriptor, _socket.socketpair())
+        unix.prepare(self._bell.sock)
+        unix.prepare(self._ear.sock)
+
+    def listen(self, path: bytes) -> bool:
+        """Make sure that a client finds us at `path`. False if this listener has ended."""
+        with self._lock:
+            old = self._doors.get(path)
+            if self.open and not (self._bell.is_ours() and self._ear.is_ours()):
+                self.open = False
+            if self.open and not (old and old.is_ours() and old.is_reachable()):
+                self._doors[path] = Door(path)
+                self._retired += [old] if old else []
+                self.wake()
+            return self.open
+
+    def wake(self) -> None:
+        try:
+            if self._bell.is_ours():
+                self._bell.sock.send(b".", unix.SEND_FLAGS)
+        except OSError:
+            pass
+
+    def run(self) -> None:
+        try:
+            while self.open and not self.service.detaching:
+                self._turn(self._next_deadline())
+            self.remove_files()
+            self.service.stop_all()
+            deadline = time.monotonic() + _DETACH_WAIT
+            while self.service.is_busy() and time.monotonic() < deadline:
+                self._next_deadline()
+                time.sleep(0.001)
+            self.service.finish_detach()
+        finally:
+            self.remove_files()
+            for peer in list(self._peers.values()):
+                self._drop(peer)
+            self.close_descriptors()
+
+    def remove_files(self) -> None:
+        with self._lock:
+            self.open = False
+            for door in self._doors.values():
+                door.remove_file()
+            self._retired += self._doors.values()
+            self._doors = {}
+
+    def close_descriptors(self) -> None:
+        """Takes no lock, since a forked child calls it."""
+        self.open = False
+        for peer in self._peers.values():
+            peer.gone = True
+            peer.sock.close()
+        for descriptor in (*self._doors.values(), *self._retired, self._bell, self._ear):
+            descriptor.close()
+
+    def _next_deadline(self) -> float | None:
+        """Do what is due, and say in how many seconds the next thing is."""
+        now = time.monotonic()
+        times = self.service.tick(now)
+        for peer in list(self._peers.values()):
+            if peer.gone or (peer.deadline is not None and peer.deadline <= now):
+                self._drop(peer)
+                times.append(now)
+            elif peer.deadline is not None:
+                times.append(peer.deadline)
+        times += [
+            door.closed_until for door in list(self._doors.values()) if door.closed_until > now
+        ]
+        return min(max(0.0, min(times) - now), 3600) if times else None
+
+    def _turn(self, seconds: float | None) -> None:
+        while self._retired:
+            self._retired.pop().close()
+        now = time.monotonic()
+        doors = {door.fd: door for door in list(self._doors.values()) if door.closed_until <= now}
+        poll = select.poll()
+        for fd in (self._ear.fd, *doors):
+            poll.register(fd, select.POLLIN)
+        for fd, peer in self._peers.items():
+            poll.register(fd, select.POLLIN | (select.POLLOUT if peer.outbox else 0))
+        self.service.hand_over()
+        for fd, events in poll.poll(None if seconds is None else seconds * 1000):
+            if fd in self._peers:
+                self._serve(self._peers[fd], events)
+            elif not (doors.get(fd) or self._ear).is_ours():
+                self.open = False  # the app closed our descriptors; the next client starts afresh
+            elif fd in doors:
+                self._accept(doors[fd])
+            else:
+                self._ear.sock.recv(4096)
+
+    def _accept(self, door: Door) -> None:
+        try:
+            fd, _ = door.sock._accept()  # type: ignore[attr-defined]
+        except OSError:  # out of descriptors: the client waits in the backlog, and we do not spin
+            door.closed_until = time.monotonic() + 0.25
+            return
+        sock = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
+        try:
+            peer = Peer(sock, door.folder, self.wake)
+        except OSError:
+            sock.close()
+            return
+        if peer.uid != posix.geteuid():
+            peer.fail("refused", f"process {posix.getpid()} belongs to another user.")
+        elif len(self._peers) >= protocol.MAX_CONNECTIONS:
+            limit = protocol.MAX_CONNECTIONS
+            peer.fail("usage", f"the process has {limit} connections, the limit. Close some first.")
+        else:
+            self._peers[fd] = peer
+            return
+        peer.close()
+
+    def _serve(self, peer: Peer, events: int) -> None:
+        try:
+            if events & select.POLLOUT:
+                peer.flush()
+            if events & ~select.POLLOUT:
+                for op, fields in peer.receive():
+                    self.service.handle(peer, op, fields)
+        except OSError:
+            self._drop(peer)
+        except Exception as error:  # whatever a request causes ends that connection alone
+            peer.fail("usage", f"the server could not take the request: {error!r}")
+            self._drop(peer)
+
+    def _drop(self, peer: Peer) -> None:
+        self._peers.pop(peer.sock.fileno(), None)
+        peer.close()
+        self.service.hang_up(peer)

@@ -1,0 +1,91 @@
+"""One client's connection, seen from inside the app.
+
+Any thread may send, and sending never blocks: what the socket will not take waits in the outbox
+for the listener. Only the listener reads and closes. The lock keeps frames whole, and keeps a send
+from meeting a descriptor that was closed and then reused by the app.
+"""
+
+from __future__ import annotations
+
+import _thread
+import time
+
+from ..shared import protocol, unix
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from _socket import socket
+    from collections.abc import Callable
+
+    from ..evaluate.evaluation import Evaluation
+    from ..evaluate.session import Session
+
+_PATIENCE = 10  # seconds for a request to arrive whole
+
+
+class Peer:
+    def __init__(self, sock: socket, folder: bytes, wake_listener: Callable[[], None]) -> None:
+        unix.prepare(sock)
+        self.sock = sock
+        self.pid, self.uid = unix.peer(sock)
+        self.folder = folder
+        self.outbox = bytearray()
+        self.gone = False
+        self.session: Session | None = None  # for its calls that name none
+        self.evaluation: Evaluation | None = None
+        self.deadline: float | None = time.monotonic() + _PATIENCE
+        self._decoder = protocol.Decoder(protocol.MAX_REQUEST)
+        self._lock = _thread.allocate_lock()
+        self._wake_listener = wake_listener
+
+    def receive(self) -> list[tuple[str, protocol.Fields]]:
+        try:
+            data = self.sock.recv(1 << 16)
+        except BlockingIOError:
+            return []
+        if not data:
+            raise ConnectionResetError
+        self._decoder.feed(data)
+        messages = list(iter(self._decoder.next, None))
+        if not self._decoder.unread:
+            self.deadline = None
+        elif self.deadline is None:
+            self.deadline = time.monotonic() + _PATIENCE
+        return messages
+
+    def send(self, op: str, fields: protocol.Fields) -> bool:
+        """False if the client will never read it."""
+        frame = protocol.encode(op, fields)
+        with self._lock:
+            was_empty = not self.outbox
+            self.outbox += frame
+            self._flush()
+            if self.outbox and was_empty:
+                self._wake_listener()
+        return not self.gone
+
+    def fail(self, kind: str, message: str) -> None:
+        self.send("done", {"error": kind, "message": message})
+
+    def flush(self) -> None:
+        with self._lock:
+            self._flush()
+
+    def _flush(self) -> None:
+        try:
+            if not self.gone:
+                del self.outbox[: self.sock.send(self.outbox, unix.SEND_FLAGS)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.gone = True
+        if self.gone:
+            self.outbox.clear()
+
+    def close(self) -> None:
+        with self._lock:
+            self.gone = True
+            try:
+                self.sock.close()
+            except OSError:
+                pass

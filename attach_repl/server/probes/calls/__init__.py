@@ -1,0 +1,1 @@
+"""Probes that record what the app does: calls, queries and exceptions."""

@@ -1,0 +1,1 @@
+"""Probes of the code that runs: where it is, and swapping it."""

@@ -1,0 +1,138 @@
+"""`probe.where`: the code that really runs."""
+
+from __future__ import annotations
+
+import posix
+import sys
+import time
+
+from ...adapters.tools import Function, held, place
+from ...inspect import app, source
+from ...inspect.wrappers import function_of, layers, location, true_name
+from ...runtime import threads
+from ...shared import unix
+from .. import ProbeError
+from ..results import Row, cut, indented
+from . import definitions
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LINES = 30
+
+
+class Where(list[Row]):
+    """One row for each layer, outermost first."""
+
+    __module__ = "probe"
+
+    def __repr__(self) -> str:
+        lines = []
+        for number, row in enumerate(self):
+            at = f"at {place(row.file, row.line)}" if row.file else "with no source file"
+            role = f" ({row.role}{f', posing as {row.poses_as}' if row.poses_as else ''})"
+            lines.append(f"{'wraps ' * bool(number)}{row['name']} {at}{role * (len(self) > 1)}")
+            if row.note:
+                lines.append(f"  ! {row.note}")
+            # A library's decorator is seldom the question.
+            if row.source and (row.role != "wrapper" or app.is_own_file(row.file)):
+                text = [cut(line, 200) for line in row.source.split("\n")]
+                more = [f"... {len(text) - _LINES} more lines"] * (len(text) > _LINES)
+                lines += indented(text[:_LINES] + more, "    ")
+        return "\n".join(lines)
+
+
+def where(obj: object) -> Where:
+    """The file, line and source of the code that really runs, and of each wrapper on the way.
+
+    Takes a function, method, property, class, module, or an object (for its class). Each row has
+    name, role (patch, wrapper or definition), poses_as (the name that functools.wraps gave it),
+    file, line, source, changed (its file now holds other code for it), file_changed (the file was
+    written after the process started) and note; `.object` is the layer itself.
+    """
+    found = layers(obj)
+    if not found:
+        raise ProbeError("probe.where takes a function, class, module or object, not None.")
+    if len(found) > 1:  # a probe's own hook is not the app's
+        found = [one for one in found if not true_name(one).startswith(threads.PACKAGE)] or found
+    rows = Where(map(_describe, found))
+    for row in rows[:-1]:
+        row["role"] = "patch" if _is_patch(row.object, rows) else "wrapper"
+    return rows
+
+
+def _describe(layer: Any) -> Row:
+    subject = function_of(layer) or layer
+    file, line = location(subject, source.Files())
+    name, claimed = true_name(subject), _claimed_name(layer)
+    row = Row(name=name, role="definition", poses_as=claimed if claimed != name else None)
+    row.update(file=file, line=line, source=None, changed=None, file_changed=None, note=None)
+    row.live(object=layer, decorators=[])
+    if file is None:
+        return row
+    row["file_changed"] = _written_since_start(file)
+    try:
+        if type(subject) is Function:
+            now = definitions.find(subject, file)
+            row["changed"] = not definitions.same_body(now.code, subject.__code__)
+            row["source"] = now.source
+            row.live(decorators=now.decorators)
+        elif line:
+            namesakes = definitions.read(file, name.rpartition(".")[2])
+            namesakes.sort(key=lambda one: abs(one.code.co_firstlineno - line))
+            row["source"] = namesakes[0].source if namesakes else None
+    except ProbeError as error:
+        row.update(changed=row["file_changed"], note=f"no source: {error}")
+        return row
+    if row["changed"]:
+        row["note"] = "the file has changed: this source is NOT what runs (see probe.reload)"
+    elif row["file_changed"]:
+        same = ", but this body is the one that runs" * (row["changed"] is False)
+        row["note"] = f"the file was written after the process started{same}"
+    return row
+
+
+def _claimed_name(layer: Any) -> str | None:
+    if type(layer) is Function:
+        return f"{layer.__module__}.{layer.__qualname__}" if "__wrapped__" in vars(layer) else None
+    copied = {} if issubclass(type(layer), type) else held(layer)
+    if "__wrapped__" in copied and "__qualname__" in copied:
+        return f"{copied.get('__module__')}.{copied['__qualname__']}"
+    return None
+
+
+def _is_patch(layer: Any, rows: Where) -> bool:
+    """It has taken the definition's name, and was not put there by the definition's own module."""
+    inner, wrapper = rows[-1].object, function_of(layer)
+    module = getattr(inner, "__module__", None) if callable(inner) else None
+    if wrapper is None or wrapper.__globals__.get("__name__") == module:
+        return False
+    bound = _look_up(app.members(sys.modules.get(module or "")), getattr(inner, "__qualname__", ""))
+    if not any(one is layer for one in layers(bound)):
+        return False
+    if not rows[-1].decorators:
+        return True
+    makers = [layers(_look_up(inner.__globals__, name))[-1:] for name in rows[-1].decorators]
+    files = {location(maker[0], source.Files())[0] for maker in makers if maker}
+    file = wrapper.__code__.co_filename
+    return file not in files and (app.is_own_file(file) or file.startswith(threads.EVALUATED))
+
+
+def _look_up(scope: Any, dotted: str) -> object:
+    found = None
+    for name in dotted.split("."):
+        found = scope.get(name)
+        scope = vars(found) if issubclass(type(found), type) else app.members(found)
+    return found
+
+
+def _written_since_start(file: str) -> bool | None:
+    """None where that cannot be known: only Linux tells a process when it started."""
+    try:
+        ticks = int(unix.process_stat("self")[19])
+        uptime = time.clock_gettime(vars(time)["CLOCK_BOOTTIME"])
+        age = uptime - (ticks + 2) / posix.sysconf("SC_CLK_TCK")  # ticks are rounded down
+        return bool(posix.stat(file).st_mtime > time.time() - age)
+    except (OSError, LookupError):
+        return None

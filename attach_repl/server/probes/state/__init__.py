@@ -1,0 +1,1 @@
+"""Probes of what the app holds now: objects, caches, threads and tasks."""

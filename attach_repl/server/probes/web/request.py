@@ -1,0 +1,205 @@
+"""`probe.request`: one request through the live app, with no network.
+
+It runs on a new thread or greenlet with an empty context, as a real request would. So it shares no
+Flask context, database connection or open transaction with the session that asked for it.
+"""
+
+from __future__ import annotations
+
+import _contextvars
+import time
+
+from ... import adapters
+from ...evaluate import capture
+from ...events import lease, monitoring
+from ...inspect import app as process
+from ...runtime import changes, threads
+from ...runtime.stopping import Stopper
+from .. import ProbeError
+from ..calls import failures, sql
+from . import gateways
+from .messages import Answer, Request, Response
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator
+    from typing import Any
+
+_SECONDS = 3600  # for the hooks of a request that never ends
+
+# The last exception that the project's own code caught, in a request of ours.
+_handled: _contextvars.ContextVar[list[failures.Caught] | None]
+_handled = _contextvars.ContextVar("handled", default=None)
+
+
+def _on_handled(code: Any, offset: int, error: BaseException) -> None:
+    last = _handled.get()
+    if last is not None and process.is_own_file(code.co_filename) and error.__traceback__:
+        ends_a_loop = isinstance(error, (StopIteration, StopAsyncIteration))
+        ours = threads.is_ours(error.__traceback__.tb_frame)
+        if isinstance(error, Exception) and not ends_a_loop and not ours:
+            last[:] = [failures.Caught(error, "")]
+
+
+def _watch_handlers() -> Callable[[], object]:
+    """No framework sees an exception that a view catches to answer 500 by itself."""
+    try:
+        if monitoring.api:
+            return monitoring.claim("EXCEPTION_HANDLED", EXCEPTION_HANDLED=_on_handled)[1]
+    except ProbeError:
+        pass
+    return lambda: None
+
+
+_watching_handlers = changes.Shared(_watch_handlers)
+
+
+class _Job:
+    def __init__(self, application: object, message: Request, stopper: Stopper) -> None:
+        self._application, self._message, self.stopper = application, message, stopper
+        self._output, self._recorders = capture.current.get(), sql.recorders.get()
+        self._outcome: Response | BaseException | None = None
+
+    def start(self, finished: Callable[[], object]) -> None:
+        def work() -> None:
+            try:
+                capture.current.set(self._output)
+                self._outcome = self._perform()
+            except BaseException as error:
+                self._outcome = error
+            finally:
+                finished()
+
+        def on_our_thread() -> None:
+            with threads.Evaluating():
+                work()
+
+        if spawn := next(adapters.each("spawner"), None):
+            self.stopper = Stopper()  # a stop aimed at that thread could hit any greenlet
+            spawn(work)
+        else:
+            threads.start(on_our_thread)
+
+    def wait(self) -> Response:
+        done = lease.held_lock()
+        self.start(done.release)
+        done.acquire()
+        return self.result()
+
+    def result(self) -> Response:
+        outcome, self._outcome = self._outcome, None
+        if isinstance(outcome, Response):
+            return outcome
+        raise outcome or ProbeError("the request has not finished.")
+
+    def _perform(self) -> Response:
+        message = self._message
+        changes = lease.Changes(adapters.each("prepare", message))
+        try:
+            if message.user is not None:
+                message.refuse("user= needs Django and its AuthenticationMiddleware; use headers=.")
+            message.headers.setdefault("host", "localhost")
+            changes.append(lease.Lease(_SECONDS, failures.catching, _watching_handlers).end)
+            return self._exchange()
+        finally:
+            changes.undo()
+
+    def _exchange(self) -> Response:
+        application, message, answer = self._application, self._message, Answer()
+        raised: list[failures.Caught] = []
+        handled: list[failures.Caught] = []
+        failures.probing.set(raised)
+        _handled.set(handled)
+        sql.recorders.set(self._recorders)
+        with sql.Queries() as queries:
+            began = time.perf_counter()
+            try:
+                if gateways.is_asgi(application):
+                    gateways.call_asgi(application, message, answer, self.stopper)
+                else:
+                    self.stopper.call(gateways.call_wsgi, application, message, answer)
+            except ProbeError:
+                raise
+            except Exception as error:
+                raised.append(failures.Caught(error, ""))
+            ms = (time.perf_counter() - began) * 1000
+        answer.status = answer.status or 500  # as a server answers for an app that does not
+        caught = next(iter(raised or (handled if answer.status >= 500 else ())), None)
+        if caught:
+            caught.request = str(message)
+        return Response(message, answer, ms, queries, caught.describe() if caught else None)
+
+
+class _Pending:
+    """A request that was asked for on the app's loop, where waiting for it would stop the app."""
+
+    _ADVICE = (
+        "nothing was sent: this code runs on the app's event loop (it awaits, or has "
+        "--main-thread), so write `await probe.request(...)`"
+    )
+
+    def __init__(self, job: _Job, loop: Any) -> None:
+        self._job, self._loop = job, loop
+
+    def __await__(self) -> Generator[Any, None, Response]:
+        done = self._loop.create_future()
+        self._job.start(
+            lambda: self._loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None))
+        )
+        try:
+            yield from done
+        except BaseException:
+            self._job.stopper.request("interrupted")
+            raise
+        return self._job.result()
+
+    def __getattr__(self, name: str) -> object:
+        raise (AttributeError if name.startswith("_") else ProbeError)(self._ADVICE)
+
+    def __getitem__(self, name: str) -> object:
+        raise ProbeError(self._ADVICE)
+
+    def __repr__(self) -> str:
+        return f"<{self._ADVICE}>"
+
+
+def _application() -> object:
+    found = gateways.entrances()
+    if len(found) > 1:
+        names = ", ".join(type(one).__name__ for one in found)
+        raise ProbeError(f"this process has several apps ({names}). Choose one with app=.")
+    if not found or type(found[0]).__module__.startswith("aiohttp"):
+        raise ProbeError(
+            "probe.request needs a WSGI or ASGI app, and found none. Name one with app=."
+        )
+    return found[0]
+
+
+def request(
+    path: str,
+    method: str | None = None,
+    *,
+    json: object = None,
+    data: object = None,
+    headers: object = None,
+    user: object = None,
+    app: object = None,
+) -> Response | _Pending:
+    """Send a request through the live app and its middleware. What the view changes stays changed.
+
+    `path` is a path, a URL (which sets the scheme and Host; nothing goes over the network) or a
+    pasted log line. `json=` or `data=` (a form, text or bytes) makes it a POST. `user=` logs a
+    Django user in: the object, a username or a primary key. `app=` chooses among several apps.
+
+    The result has status, headers, body, json, ms, queries (as from probe.sql) and error (as from
+    probe.errors). In code that awaits, write `await probe.request(...)`.
+    """
+    message = Request(path, method, json, data, headers, user)
+    if app is not None and not callable(app):
+        raise ProbeError(f"app= takes a WSGI or ASGI application, not a {type(app).__name__}.")
+    application = _application() if app is None else app
+    if loop := process.loop_of_this_thread():
+        return _Pending(_Job(application, message, Stopper()), loop)
+    # While this thread waits behind the shield, a timeout is aimed at the view.
+    job = _Job(application, message, lease.stopper() or Stopper())
+    return lease.shielded(job.wait)  # type: ignore[no-any-return]

@@ -1,0 +1,184 @@
+"""Our threads, and what can be seen of the app's.
+
+Ours are raw threads: real ones under gevent, unknown to `threading`, and never awaited at exit.
+"""
+
+from __future__ import annotations
+
+import _signal
+import _thread
+import gc
+import posix
+import sys
+import time
+
+from ..shared import unix
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from types import FrameType
+    from typing import Any
+
+EVALUATED = "<attach-repl "  # how the file names of evaluated code begin
+PACKAGE = __name__.partition(".runtime.")[0]
+at_thread_end: list[Callable[[], object]] = []  # each of our threads calls these last
+_evaluating: dict[int, bool] = {}  # by thread
+_FAULTS = {_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
+_ASYNCHRONOUS = _signal.valid_signals() - _FAULTS
+
+
+# Stands in for a stack that we must not read. It is neither ours nor evaluated code.
+_UNREADABLE: FrameType = eval(compile("(_ for _ in ())", "<unknown>", "eval"), {}).gi_frame
+
+
+def start(job: Callable[[], object]) -> None:
+    """Run `job` on a new thread that takes none of the app's signals."""
+    # Before 3.11 every Python call takes C stack, so the stack must match the recursion limit.
+    apps_size = _thread.stack_size(min(max(16 << 20, sys.getrecursionlimit() << 10), 1 << 30))
+    mask = _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
+    try:
+        _thread.start_new_thread(_run, (job,))
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask & _signal.valid_signals())
+        _thread.stack_size(apps_size)
+
+
+def _run(job: Callable[[], object]) -> None:
+    try:
+        job()
+        for tidy in at_thread_end:
+            tidy()
+    except BaseException:  # there is nobody to tell but the app's log
+        pass
+    finally:
+        known_to_threading().pop(_thread.get_ident(), None)
+
+
+def known_to_threading() -> dict[int, Any]:
+    return getattr(sys.modules.get("threading"), "_active", {})
+
+
+def main_mask() -> set[int]:
+    """The signals that the app's main thread blocks, as far as /proc shows them."""
+    task = f"/proc/self/task/{posix.getpid()}"
+    mask = unix.read(f"{task}/status").partition(b"SigBlk:")[2].split()[:1]
+    if not mask:
+        return set()
+    if b"sigtimedwait" in unix.read(f"{task}/wchan"):  # which hides the real mask
+        return set(_ASYNCHRONOUS)
+    blocked = int(mask[0], 16)
+    return {number for number in _ASYNCHRONOUS if blocked >> (number - 1) & 1}
+
+
+class Evaluating:
+    """One of our threads, made fit for evaluated code while it runs some, and hidden again after.
+
+    Subprocesses and threads inherit a signal mask, so the code runs with the main thread's. The
+    kernel offers a signal to the main thread first, so even then we take none from it.
+    """
+
+    def __init__(self) -> None:
+        self._mask: set[int] = set()
+        self._mask_until = 0.0
+        self._stand_in: object = None  # what `threading.current_thread()` made for this thread
+
+    def __enter__(self) -> None:
+        _evaluating[_thread.get_ident()] = True
+        if (now := time.monotonic()) > self._mask_until:
+            self._mask, self._mask_until = main_mask(), now + 0.1
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, self._mask)
+        if self._stand_in is not None:
+            known_to_threading()[_thread.get_ident()] = self._stand_in
+
+    def __exit__(self, *_: object) -> None:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
+        correct_threading()
+        _evaluating.pop(_thread.get_ident(), None)
+        self._stand_in = known_to_threading().pop(_thread.get_ident(), None)
+
+
+def correct_threading() -> bool:
+    """Before 3.13, `threading` takes whoever imports it first for the main thread.
+
+    If evaluated code did, the app would wait for us at exit: hand the title over. True while that
+    may still happen.
+    """
+    if sys.version_info >= (3, 13):
+        return False
+    threading: Any = sys.modules.get("threading")
+    main = getattr(threading, "_main_thread", None)
+    if main is not None and _evaluating.pop(main._ident, False):
+        ours, main._tstate_lock = main._tstate_lock, _thread.allocate_lock()
+        main._tstate_lock.acquire()
+        threading._shutdown_locks.discard(ours)
+        threading._active.pop(main._ident, None)
+        main._ident, main._native_id = main_ident(), posix.getpid()
+        threading._active[main._ident] = main
+        ours.release()  # the app may be waiting already
+    return main is None
+
+
+def stacks_are_readable() -> bool:
+    """On 3.13 with no GIL, reading the frame of a thread that runs can crash the process."""
+    return sys.version_info[:2] != (3, 13) or sys._is_gil_enabled()
+
+
+def all_frames() -> dict[int, FrameType]:
+    """The innermost frame of each thread, the newest thread first."""
+    if not stacks_are_readable():
+        return dict.fromkeys(sys._current_frames(), _UNREADABLE)
+    if (3, 11) <= sys.version_info < (3, 11, 12) and gc.isenabled():
+        # A collection inside this call would deadlock the app. With no bytecode between the three
+        # steps, no other thread sees the collector off, or turns it on too early.
+        steps: Any = gc.disable, sys._current_frames, gc.enable
+        try:
+            return [*map(type(gc.enable).__call__, steps)][1]  # type: ignore[no-any-return]
+        except BaseException:
+            gc.enable()
+            raise
+    return sys._current_frames()
+
+
+def frame_of(ident: int) -> FrameType | None:
+    return all_frames().get(ident) if stacks_are_readable() else _UNREADABLE
+
+
+def main_ident() -> int:
+    """The oldest thread. Under gevent, `threading.main_thread()` describes a greenlet."""
+    return [*all_frames()][-1]
+
+
+def stack(frame: FrameType | None) -> Iterator[FrameType]:
+    """From the innermost frame outward."""
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def is_ours(frame: FrameType) -> bool:
+    package = frame.f_globals.get("__package__")
+    return type(package) is str and package.startswith(PACKAGE)
+
+
+def in_evaluated_code(frame: FrameType | None) -> bool:
+    """Or only in ours, which holds none of the app's locks either."""
+    foreign = next((one for one in stack(frame) if not is_ours(one)), None)
+    return foreign is None or foreign.f_code.co_filename.startswith(EVALUATED)
+
+
+def app_frames() -> dict[int, FrameType]:
+    """The innermost frame of each thread that we did not start."""
+    frames = all_frames()
+    return {ident: frame for ident, frame in frames.items() if not is_ours([*stack(frame)][-1])}
+
+
+def where(ident: int) -> str:
+    """Where that thread is now: its innermost few frames, without ours."""
+    if not stacks_are_readable():
+        return "an unknown place"
+    frames = [frame for frame in stack(frame_of(ident)) if not is_ours(frame)]
+    return ", called from ".join(
+        f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}"
+        for frame in frames[:3]
+    )

@@ -1,0 +1,1 @@
+"""What the client imports too. It depends on nothing else in the package."""
