@@ -139,6 +139,13 @@ def create(folder: Path, version: str, *packages: object, pins: Path = _PINS) ->
     return folder / "bin"
 
 
+def install_for(platform: str, version: str, folder: Path, *packages: str) -> None:
+    """Unpack the pinned wheels of another platform, named as uv names it, into `folder`."""
+    _check(uv(), "pip", "install", "--python", python(version), "--python-platform", platform,
+           "--only-binary=:all:", "--link-mode=copy", "--target", folder, "-c", _PINS,
+           *packages)  # fmt: skip
+
+
 def _cached(name: str, version: str, *packages: object, pins: Path = _PINS) -> Path:
     inputs = [pins, *filter(os.path.isfile, packages)]
     recipe = repr((python(version), [Path(str(path)).read_text() for path in inputs]))
