@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from conftest import IDLE
@@ -12,6 +13,7 @@ from lib import toolchain
 from support import COMMAND, Repl, need, need_root, needs_wake, threads
 
 from attach_repl.inject import advice, interpreter, remote_exec
+from attach_repl.inject.way import Closed
 from attach_repl.server.shared import unix
 
 pytestmark = needs_wake
@@ -128,9 +130,10 @@ def test_sudo_attaches_once_for_the_user(script, user, wheel, scratch, version):
 
 
 def test_root_never_runs_the_users_interpreter():
-    target = interpreter.Interpreter(os.getpid(), str(need(toolchain.python, "3.15")), "3.15")
-    with pytest.raises(remote_exec.Unavailable, match=r"with the app's Python, 3\.15"):
-        remote_exec.check(target, os.geteuid() + 1)
+    exe = str(need(toolchain.python, "3.15"))
+    app = SimpleNamespace(pid=os.getpid(), uid=os.geteuid() + 1, exe=exe)
+    with pytest.raises(Closed, match=r"with the app's Python, 3\.15"):
+        remote_exec.check(interpreter.Interpreter(app, "3.15", readable=True))
 
 
 def in_namespace(*mounts):

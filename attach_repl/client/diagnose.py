@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -10,8 +9,8 @@ from typing import Any, NamedTuple
 
 from .. import inject
 from ..errors import Failure
-from ..inject import advice, files, remote_exec
-from ..server.shared import proc, protocol
+from ..inject import advice
+from ..server.shared import protocol
 from ..state import Folder, invoking_uid
 from ..target import checks, find, roles
 from ..target.process import Process, Table
@@ -125,25 +124,11 @@ def _process(process: Process) -> Iterator[Finding]:
 
 
 def _way_in(process: Process) -> Iterator[Finding]:
-    pid = process.pid
-    python = inject.inspect(pid, process.exe)
-    yield Finding("version", f"CPython {python.version or process.python}.")
-    if sys.platform == "darwin" and os.geteuid() != 0:
-        raise advice.denied(pid)
+    python = inject.inspect(process)
+    yield Finding("version", f"CPython {python.version or process.python or '?'}.")
     folder = Folder(process.uid)
     folder.create()
-    advice.check_ready(pid, folder.host, files.PACKAGE)
-    no_wake = "" if advice.can_wake() else advice.UNTESTED
-    if not no_wake and (proc.tracer(pid) or advice.sandbox_limit()):
-        raise advice.denied(pid)
-    try:
-        remote_exec.check(python, process.uid)
-    except remote_exec.Unavailable as unavailable:
-        if no_wake:
-            raise advice.no_way_in(pid, str(unavailable), no_wake) from None
-    if no_wake:
-        yield Finding(
-            "access", f"Only while it is busy. If {advice.idle(pid, no_wake)}", caveat=True
-        )
-    else:
-        yield Finding("access", "Nothing stands in the way.")
+    with inject.way_in(process, folder) as way:
+        if way.fails_if_idle and not process.is_running():
+            raise Failure("attach", way.fails_if_idle)
+        yield Finding("access", way.summary, caveat=bool(way.fails_if_idle))

@@ -73,7 +73,7 @@ def _connect(process: Process, deadline: float, settle: bool) -> Connection:
 
     from .. import inject
 
-    interpreter = inject.inspect(process.pid, process.exe)
+    inject.inspect(process)
     facts = checks.dev(process)
     folder.create()
     sweep(folder)
@@ -82,7 +82,7 @@ def _connect(process: Process, deadline: float, settle: bool) -> Connection:
         connection = Connection.open(folder, process.pid)  # another client may have done it
         if connection is None:
             order = {"facts": facts, "started": process.started, "cwd": process.cwd}
-            inject.start_server(interpreter, folder, stem, order, deadline)
+            inject.start_server(process, folder, stem, order, deadline)
             connection = Connection.open(folder, process.pid)
     if connection is None:
         raise Failure("attach", f"process {process.pid} closed its server at once. Try again.")

@@ -1,34 +1,34 @@
-"""Get the bootstrap to run: `sys.remote_exec` where there is one, and the wake-up where needed."""
+"""Get a process to run our bootstrap, which starts the server.
+
+`way.py` is the interface of a way in, and `route.py` chooses among them: `wake_up.py` (with
+`linux/`) and `remote_exec.py`. `launcher.py` is `run`, whose app has its server from the start.
+"""
 
 from __future__ import annotations
 
 import time
-from contextlib import ExitStack
 
 from ..errors import Failure
 from ..state import Folder
 from . import advice, files
 from .files import lock
-from .interpreter import Interpreter, inspect
+from .interpreter import inspect
 from .linux import elf
 from .linux.memory import Memory
-from .route import Route
+from .route import way_in
+from .way import App
 
-__all__ = ["inspect", "lock", "start_server", "wake_main_thread"]
+__all__ = ["inspect", "lock", "start_server", "wake_main_thread", "way_in"]
 
 
 def start_server(
-    target: Interpreter, folder: Folder, stem: str, order: dict[str, object], deadline: float
+    app: App, folder: Folder, stem: str, order: dict[str, object], deadline: float
 ) -> None:
     """Returns once the target listens in `folder`."""
-    pid = target.pid
-    advice.check_ready(pid, folder.host, files.PACKAGE)
-    with ExitStack() as stack:
-        order = {**order, "socket": folder.socket(pid)}
-        bootstrap = stack.enter_context(files.Bootstrap(folder, stem, order))
-        route = Route(pid, bootstrap, stack)
-        route.arm(target, folder.uid)
-        report = route.wait_for_arrival(deadline)
+    pid = app.pid
+    order = {**order, "socket": folder.socket(pid)}
+    with way_in(app, folder) as way, files.Bootstrap(folder, stem, order) as bootstrap:
+        report = way.deliver(bootstrap, deadline)
         while report in ("", "arrived"):
             advice.check_alive(pid)
             if time.monotonic() > deadline:

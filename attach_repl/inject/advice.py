@@ -7,6 +7,7 @@ import sys
 
 from ..errors import Failure
 from ..server.shared import proc, unix
+from .way import Closed, Denied
 
 RUN = "start the app with `attach-repl run -- COMMAND`, which needs no ptrace"
 UNTESTED = "that has been tested only on x86-64 Linux"
@@ -50,21 +51,26 @@ def system_limit(pid: int | None = None) -> str:
     return ""
 
 
-def sandbox_limit() -> str:
+def ptrace_is_filtered() -> bool:
     """A filter on system calls refuses ptrace even of a process that does not exist."""
-    if can_wake():
-        from .linux import ptrace
+    if not can_wake():
+        return False
+    from .linux import ptrace
 
-        if ptrace.is_filtered():
-            return _SANDBOX
-    return ""
+    return ptrace.is_filtered()
 
 
-def no_way_in(pid: int, no_remote_exec: str, no_wake: str) -> Failure:
+def sandbox_limit() -> str:
+    return _SANDBOX if ptrace_is_filtered() else ""
+
+
+def no_way_in(pid: int, no_wake_up: Closed, no_remote_exec: Closed) -> Failure:
+    if isinstance(no_wake_up, Denied) or isinstance(no_remote_exec, Denied):
+        return denied(pid)
     return Failure(
         "attach",
         f"cannot attach to process {pid}: {no_remote_exec}. The wake-up is no way in either, "
-        f"because {no_wake}. You can also {RUN}.",
+        f"because {no_wake_up}. You can also {RUN}.",
     )
 
 
@@ -92,8 +98,7 @@ def _is_not_dumpable(pid: int) -> bool:
 
 def check_ready(pid: int, *paths: str) -> None:
     """Raises Failure if an injection would fail in the app's log, or wait in vain."""
-    if proc.is_stopped(pid):
-        raise Failure("attach", silence(pid))
+    check_not_stopped(pid)
     for path in paths:
         if not proc.sees(pid, path):
             raise Failure(
@@ -103,6 +108,11 @@ def check_ready(pid: int, *paths: str) -> None:
             )
     if proc.free_descriptors(pid) < _NEEDED_DESCRIPTORS:
         raise Failure("attach", _out_of_descriptors(pid))
+
+
+def check_not_stopped(pid: int) -> None:
+    if proc.is_stopped(pid):
+        raise Failure("attach", silence(pid))
 
 
 def _out_of_descriptors(pid: int) -> str:
@@ -125,10 +135,12 @@ def silence(pid: int) -> str:
     )
 
 
-def idle(pid: int, why_not_woken: str) -> str:
+def idle(pid: int, no_wake_up: Closed) -> str:
+    if isinstance(no_wake_up, Denied):
+        return denied(pid).message
     return (
         f"process {pid} is idle: its main thread runs no Python code, and it was not woken because "
-        f"{why_not_woken}. Give it work while this command waits (send it a request, or press "
+        f"{no_wake_up}. Give it work while this command waits (send it a request, or press "
         f"Enter at its prompt), or {RUN}."
     )
 

@@ -9,40 +9,47 @@ from ..errors import Failure
 from . import advice
 from .linux import elf
 from .linux.memory import Memory
+from .way import App
 
 
 class Interpreter:
-    def __init__(self, pid: int, exe: str, version: str) -> None:
-        self.pid = pid
-        self.exe = exe
+    def __init__(self, app: App, version: str, readable: bool) -> None:
+        self.pid = app.pid
+        self.uid = app.uid
+        self.exe = app.exe
         self.version = version  # such as "3.14t"; empty where only the executable itself can tell
+        self.readable = readable  # whether the system lets us at its memory
 
     @property
     def has_remote_exec(self) -> bool:
-        return not self.version or int(self.version.rstrip("t").split(".")[1]) >= 14
+        return not self.version or minor_version(self.version) >= 14
 
 
-def inspect(pid: int, exe: str) -> Interpreter:
-    """Raises Failure if it is no Python that we support, or if the system will not let us look."""
-    name = os.path.basename(exe) or "?"
+def minor_version(version: str) -> int:
+    return int(version.rstrip("t").split(".")[1])
+
+
+def inspect(app: App) -> Interpreter:
+    """Raises Failure if it is no Python that we support."""
+    pid, name = app.pid, os.path.basename(app.exe) or "?"
     if name.lower().startswith("pypy"):
         raise Failure("attach", f"process {pid} is PyPy. Run the app on CPython 3.10 or later.")
-    version: str | None = "" if name.lower().startswith("python") else None
     if sys.platform == "linux":
         try:
-            with Memory(pid) as memory:
-                image = find_python(memory)
-                version = _version(memory, image) if image else None
+            version, readable = _version_in_memory(pid), True
         except PermissionError:
-            raise advice.denied(pid) from None
-        except (OSError, elf.BadImage):
-            version = None
-    if version is None:
+            version, readable = app.python, False
+    else:
+        version, readable = app.python, sys.platform != "darwin" or os.geteuid() == 0
+    if not (readable or app.exe):  # the system hides all about it, the dev rule's facts too
+        raise advice.denied(pid)
+    if not version:
         raise Failure("attach", f"process {pid} ({name}) is no Python. See `attach-repl ls`.")
-    if version == "old":
+    version = version if "." in version else ""
+    if version and minor_version(version) < 10:
         message = f"process {pid} is Python 3.9 or older. Run the app on CPython 3.10 or later."
         raise Failure("attach", message)
-    return Interpreter(pid, exe, version)
+    return Interpreter(app, version, readable)
 
 
 def find_python(memory: Memory) -> elf.Image | None:
@@ -50,8 +57,18 @@ def find_python(memory: Memory) -> elf.Image | None:
     return next((image for image in images if image.find("PyGILState_Ensure")), None)
 
 
-def _version(memory: Memory, image: elf.Image) -> str:
-    if number := image.find("Py_Version"):  # since 3.11
-        _, _, minor, major = memory.read(number.start, 4)
-        return f"{major}.{minor}" + "t" * bool(image.find("_Py_DecRefShared"))
-    return "3.10" if image.find("PyGC_Enable") else "old"
+def _version_in_memory(pid: int) -> str:
+    """Empty if it has no Python. "3.9" stands for all older ones too."""
+    try:
+        with Memory(pid) as memory:
+            image = find_python(memory)
+            if image is None:
+                return ""
+            if number := image.find("Py_Version"):  # since 3.11
+                _, _, minor, major = memory.read(number.start, 4)
+                return f"{major}.{minor}" + ("t" if image.find("_Py_DecRefShared") else "")
+            return "3.10" if image.find("PyGC_Enable") else "3.9"
+    except PermissionError:
+        raise
+    except (OSError, elf.BadImage):
+        return ""

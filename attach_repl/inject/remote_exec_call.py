@@ -2,21 +2,29 @@
 
 import sys
 
+# The outcomes. As exit statuses, they stay clear of those that Python itself gives.
+ARMED, DENIED, TURNED_OFF, FAILED = 0, 13, 14, 15
 
-def call(pid: int, script: str) -> str:
-    """Returns "armed", or the error."""
+
+def call(pid: int, script: str) -> tuple[int, str]:
+    """The outcome, and the error's text."""
     remote_exec = getattr(sys, "remote_exec", None)
     if remote_exec is None:
-        return "Python {}.{} does not have it".format(*sys.version_info)
+        return FAILED, "Python {}.{} does not have it".format(*sys.version_info)
     try:
         remote_exec(pid, script)
     except Exception as error:
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, PermissionError):
             cause = cause.__cause__ or cause.__context__
-        return f"{type(cause or error).__name__}: {cause or error}"
-    return "armed"
+        if cause:
+            return DENIED, str(cause)
+        turned_off = "not enabled in the remote" in str(error)  # CPython gives no other sign
+        return TURNED_OFF if turned_off else FAILED, f"{type(error).__name__}: {error}"
+    return ARMED, ""
 
 
 if __name__ == "__main__":
-    print(call(int(sys.argv[1]), sys.argv[2]))
+    outcome, text = call(int(sys.argv[1]), sys.argv[2])
+    print(text)
+    sys.exit(outcome)
