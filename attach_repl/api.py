@@ -10,7 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from .client import call, pasted
 from .client.answer import Answer
-from .errors import Failure
+from .errors import Failure, Kind
+from .server.shared.messages import About, Options, Status
 from .server.shared.protocol import VERSION
 
 __version__ = VERSION
@@ -43,21 +44,21 @@ class Result:
     @property
     def repr(self) -> str | None:
         """None unless the code ended in an expression."""
-        return self._answer.done.get("repr")
+        return self._answer.outcome.repr
 
     @property
     def type(self) -> str | None:
-        return self._answer.done.get("type")
+        return self._answer.outcome.type
 
     @property
     def has_value(self) -> bool:
         """Is the result plain JSON data that fits the cap?"""
-        return "value" in self._answer.done
+        return self._answer.outcome.value is not None
 
     @cached_property
     def value(self) -> Any:
         """The result as JSON data; None unless `has_value`."""
-        return json.loads(self._answer.done.get("value", "null"))
+        return json.loads(self._answer.outcome.value or "null")
 
     @property
     def stdout(self) -> str:
@@ -69,15 +70,15 @@ class Result:
 
     @property
     def truncated(self) -> bool:
-        return "truncated" in self._answer.done
+        return self._answer.outcome.truncated
 
     @property
     def notes(self) -> list[str]:
-        return self._answer.notes
+        return list(map(str, self._answer.notes))
 
     @property
     def elapsed_ms(self) -> float:
-        return float(self._answer.done.get("elapsed_ms", 0))
+        return self._answer.outcome.elapsed_ms
 
     @property
     def error(self) -> ErrorInfo | None:
@@ -154,7 +155,7 @@ _ERRORS = {error.kind: error for error in Error.__subclasses__()}
 
 
 def _error(answer: Answer) -> Error:
-    return _ERRORS.get(answer.kind, Error)(Result(answer))
+    return _ERRORS.get(answer.kind or "", Error)(Result(answer))
 
 
 class LastingClient(call.Client):
@@ -166,7 +167,7 @@ class LastingClient(call.Client):
         super().__init__(target, session, exact, attach_timeout, keep)
         self._known = (self.pid, self._connection)
 
-    def news(self) -> str:
+    def restart_note(self) -> str:
         """A note, given once, if the process or the connection is not the one of last time."""
         pid, connection = self._known
         if self._connection is connection or self._connection is None:
@@ -180,7 +181,7 @@ class LastingClient(call.Client):
 
     def was_stopped_here(self, answer: Answer) -> bool:
         """By Ctrl-C or `interrupt`, and not by another client's detach."""
-        return answer.kind == "interrupted" and (self._interrupted or self._connection is None)
+        return answer.kind == Kind.INTERRUPTED and (self._interrupted or self._connection is None)
 
 
 class Connection:
@@ -203,8 +204,8 @@ class Connection:
         self,
         code: str,
         *,
-        timeout: float = call.TIMEOUT,
-        max_output: int = call.MAX_OUTPUT,
+        timeout: float = Options.timeout,
+        max_output: int = Options.max_output,
         main_thread: bool = False,
         check: bool = True,
     ) -> Result:
@@ -214,16 +215,17 @@ class Connection:
         """
         with self._turn:
             if self._closed:
-                raise _error(Answer().fail(Failure("usage", "the connection is closed.")))
+                raise _error(Answer().fail(Failure(Kind.USAGE, "the connection is closed.")))
             self._asked_to_stop = False
-            answer = self._client.evaluate(
-                pasted.clean(code), timeout, int(max_output), main_thread, value=True
+            options = Options(
+                timeout=timeout, max_output=int(max_output), main_thread=main_thread, value=True
             )
-            if news := self._client.news():
-                self._notes.append(news)
+            answer = self._client.evaluate(pasted.clean(code), options)
+            if restart_note := self._client.restart_note():
+                self._notes.append(restart_note)
             if self._notes:
                 answer.notes[:0], self._notes = self._notes, []
-            if "error" in answer.done:
+            if answer.kind:
                 # Ctrl-C has stopped the evaluation; it must stop the caller's program too.
                 if self._client.was_stopped_here(answer) and not self._asked_to_stop:
                     raise KeyboardInterrupt
@@ -271,14 +273,14 @@ def connect(
     greeting = Answer()
     try:
         if not attach_timeout >= 0:
-            raise Failure("usage", "attach_timeout must not be negative.")
+            raise Failure(Kind.USAGE, "attach_timeout must not be negative.")
         lasting = LastingClient(name, session or "", exact, attach_timeout)
         try:
-            lasting.request("status", {}, greeting.add)
+            lasting.ask(Status(), About, greeting.add)
         except BaseException:
             lasting.close()
             raise
     except Failure as failure:
         raise _error(greeting.fail(failure)) from None
-    lasting.news()
+    lasting.restart_note()
     return Connection(lasting, greeting.notes)

@@ -1,21 +1,14 @@
-"""The kinds of failure, as `--json` names them, and their exit codes."""
+"""The one exception that the client raises for what a user must be told."""
 
-EXIT_CODES = {
-    "": 0,
-    "exception": 1,
-    "usage": 2,
-    "refused": 3,
-    "attach": 4,
-    "lost": 5,
-    "timeout": 124,
-    "interrupted": 130,
-}
+from .server.shared.kinds import Kind
+
+__all__ = ["Failure", "Kind"]
 
 
 class Failure(Exception):
     """Something that the user is told in one message, with cause and fix."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: Kind, message: str) -> None:
         super().__init__(message)
         self.kind = kind
         self.message = message

@@ -5,7 +5,7 @@ import os
 import pwd
 import stat
 
-from .errors import Failure
+from .errors import Failure, Kind
 
 _MOVE = "Set ATTACH_REPL_DIR to a private folder that you can write."
 _acting = _thread.RLock()  # all threads share one effective uid
@@ -31,7 +31,7 @@ class Folder:
             # Not $HOME, on which an agent's shell and a person's may differ.
             return f"{pwd.getpwuid(self.uid).pw_dir}/.local/state/attach-repl"
         except KeyError:
-            raise Failure("attach", f"user {self.uid} has no home folder. {_MOVE}") from None
+            raise Failure(Kind.ATTACH, f"user {self.uid} has no home folder. {_MOVE}") from None
 
     def __enter__(self) -> None:
         _acting.acquire()
@@ -57,6 +57,13 @@ class Folder:
         except KeyError:
             return int(os.environ.get("SUDO_GID", self.uid))
 
+    def cannot_write(self, error: OSError) -> Failure:
+        return Failure(
+            Kind.ATTACH,
+            f"cannot write in {self.root}: {error.strerror}. Free some space, or set "
+            "ATTACH_REPL_DIR to a private folder that you can write.",
+        )
+
     def socket(self, pid: int) -> bytes:
         return os.fsencode(f"{self.host}/{pid}.sock")
 
@@ -77,7 +84,7 @@ class Folder:
             fault = f"has mode {status.st_mode & 0o777:o}. Run `chmod 700` on it"
         else:
             return True
-        raise Failure("attach", f"refusing to use {path}: it {fault}, or set ATTACH_REPL_DIR.")
+        raise Failure(Kind.ATTACH, f"refusing to use {path}: it {fault}, or set ATTACH_REPL_DIR.")
 
     def create(self) -> None:
         with self:
@@ -88,5 +95,5 @@ class Folder:
                         os.chmod(path, 0o700)
                     except OSError as error:
                         message = f"cannot create {path}: {error.strerror}. {_MOVE}"
-                        raise Failure("attach", message) from None
+                        raise Failure(Kind.ATTACH, message) from None
                     self.is_private(path)

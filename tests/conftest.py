@@ -1,3 +1,4 @@
+import compileall
 import contextlib
 import os
 import shutil
@@ -22,6 +23,9 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+# As an installer does. Each test makes a new copy of the server, which takes this bytecode along.
+compileall.compile_dir(toolchain.ROOT / "attach_repl" / "server", quiet=1)
 
 IDLE = """
 import time

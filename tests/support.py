@@ -94,7 +94,9 @@ class Repl:
 
     def files(self):
         """The names in this host's folder."""
-        return sorted(path.name for path in self.folder.glob("*/*"))
+        return sorted(
+            path.name for path in self.folder.glob("*/*") if path.parent.name != "servers"
+        )
 
 
 def threads(pid):

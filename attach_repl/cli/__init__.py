@@ -30,6 +30,7 @@ def main() -> NoReturn:
 
 def _run(words: list[str]) -> int:
     from ..client.answer import Answer
+    from ..client.call import UnknownTarget
     from ..errors import Failure
     from . import arguments
     from .terminal import output
@@ -41,4 +42,6 @@ def _run(words: list[str]) -> int:
         command = __import__(parsed.command, globals(), None, ["run"], 1)
         return int(command.run(parsed))
     except Failure as failure:
+        if isinstance(failure, UnknownTarget):
+            failure.message += " See --help."
         return output.Printer(as_json).finish(Answer().fail(failure))

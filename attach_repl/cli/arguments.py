@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 
 from ..client import call
-from ..errors import Failure
+from ..errors import Failure, Kind
+from ..server.shared.messages import Options
 
 # Each option: what it takes, the commands that have it, and its line in the help.
 OPTIONS = {
@@ -42,9 +43,9 @@ class Arguments:
     topic = ""  # of the help
     session = ""
     json = False
-    timeout = call.TIMEOUT
+    timeout = Options.timeout
     attach_timeout = call.ATTACH_TIMEOUT
-    max_output = call.MAX_OUTPUT
+    max_output = Options.max_output
     main_thread = False
     exact = False
     file: str | None = None
@@ -57,6 +58,14 @@ class Arguments:
     def __init__(self) -> None:
         self.words: list[str] = []  # after the command's name, if it has one
         self.session = os.environ.get("ATTACH_REPL_SESSION", "")
+
+    def options(self) -> Options:
+        return Options(
+            timeout=self.timeout,
+            max_output=self.max_output,
+            main_thread=self.main_thread,
+            value=self.json,
+        )
 
 
 def parse(argv: list[str]) -> Arguments:
@@ -71,7 +80,9 @@ def parse(argv: list[str]) -> Arguments:
             if words[0] == "run" and len(words) > 1:  # the rest is the app's
                 words.extend(rest)
         elif name not in OPTIONS:
-            raise Failure("usage", f"there is no option {name}. See --help; code may follow `--`.")
+            raise Failure(
+                Kind.USAGE, f"there is no option {name}. See --help; code may follow `--`."
+            )
         else:
             given.append(name)
             text = value if equals else next(rest, None) if OPTIONS[name][0] else None
@@ -87,14 +98,14 @@ def parse(argv: list[str]) -> Arguments:
     for name in given:
         if parsed.command not in OPTIONS[name][1].split():
             where = "a call with code" if parsed.command == "evaluate" else f"`{parsed.command}`"
-            raise Failure("usage", f"{name} is no option of {where}. See --help.")
+            raise Failure(Kind.USAGE, f"{name} is no option of {where}. See --help.")
     least, most = COMMANDS.get(parsed.command, (1, 1 << 30))
     if len(words) < least:
         what = "a command: `attach-repl run -- python app.py`"
         what = what if parsed.command == "run" else "a target: a PID, :PORT or a folder"
-        raise Failure("usage", f"give {what}. See --help.")
+        raise Failure(Kind.USAGE, f"give {what}. See --help.")
     if len(words) > most:
-        raise Failure("usage", f"`{parsed.command}` does not take {words[most]!r}. See --help.")
+        raise Failure(Kind.USAGE, f"`{parsed.command}` does not take {words[most]!r}. See --help.")
     return parsed
 
 
@@ -102,10 +113,10 @@ def _value(name: str, text: str | None) -> object:
     takes = OPTIONS[name][0]
     if not takes:
         if text is not None:
-            raise Failure("usage", f"{name} takes no value.")
+            raise Failure(Kind.USAGE, f"{name} takes no value.")
         return True
     if not text or (text in OPTIONS or text == "--"):
-        raise Failure("usage", f"{name} needs a value: {name} {takes}.")
+        raise Failure(Kind.USAGE, f"{name} needs a value: {name} {takes}.")
     if takes not in ("SECONDS", "CHARS", "N"):
         return text
     try:
@@ -114,5 +125,5 @@ def _value(name: str, text: str | None) -> object:
         number = -1
     if not 0 <= number < 1e15:
         kind = "a number of seconds" if takes == "SECONDS" else "a whole number"
-        raise Failure("usage", f"{name} takes {kind}, 0 or more, and not {text[:40]!r}.")
+        raise Failure(Kind.USAGE, f"{name} takes {kind}, 0 or more, and not {text[:40]!r}.")
     return number

@@ -5,7 +5,6 @@ from __future__ import annotations
 import textwrap
 
 from ..client import diagnose
-from ..errors import EXIT_CODES
 from .arguments import Arguments
 from .terminal import output, tables
 
@@ -20,7 +19,7 @@ def run(arguments: Arguments) -> int:
         checks = [
             {"check": one.check, "ok": not one.kind, "message": one.message} for one in findings
         ]
-        error = failed and {"kind": failed.kind, "message": failed.message}
+        error = failed and {"kind": str(failed.kind), "message": failed.message}
         output.write_json({"ok": not failed, "checks": checks, "error": error})
     else:
         for finding in findings:
@@ -36,4 +35,4 @@ def run(arguments: Arguments) -> int:
             output.write(
                 f"{output.paint(f'{mark:<4}', _COLOURS[mark])}  {finding.check:<11}{text}\n"
             )
-    return EXIT_CODES[failed.kind if failed else ""]
+    return failed.kind.exit_code if failed and failed.kind else 0

@@ -6,9 +6,10 @@ import os
 
 from ..client import pasted
 from ..client.call import Client
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared import protocol
-from .terminal.output import Printer, show_attaching
+from .terminal.output import Printer
+from .terminal.progress import show_attaching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,20 +28,13 @@ def run(arguments: Arguments) -> int:
     show_attaching(client)
     code = pasted.clean(pasted.decode(_read(words, arguments.file)))
     printer = Printer(arguments.json)
-    answer = client.evaluate(
-        code,
-        arguments.timeout,
-        arguments.max_output,
-        arguments.main_thread,
-        value=arguments.json,
-        stream=None if arguments.json else printer.stream,
-    )
+    answer = client.evaluate(code, arguments.options(), None if arguments.json else printer.stream)
     return printer.finish(answer)
 
 
 def _read(words: list[str], path: str | None) -> bytes:
     if path is not None and words:
-        raise Failure("usage", "give the code as words or with -f, not both.")
+        raise Failure(Kind.USAGE, "give the code as words or with -f, not both.")
     if words and words != ["-"]:
         return os.fsencode(" ".join(words))
     from_stdin = path in (None, "-")
@@ -48,7 +42,7 @@ def _read(words: list[str], path: str | None) -> bytes:
         with open(0 if from_stdin else str(path), "rb", closefd=not from_stdin) as file:
             data = file.read(_MAX_BYTES + 1)
     except OSError as error:
-        raise Failure("usage", f"cannot read {path or 'stdin'}: {error.strerror}.") from None
+        raise Failure(Kind.USAGE, f"cannot read {path or 'stdin'}: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
-        raise Failure("usage", protocol.CODE_TOO_LONG)
+        raise Failure(Kind.USAGE, protocol.CODE_TOO_LONG)
     return data

@@ -105,7 +105,7 @@ def run(arguments: Arguments) -> int:
         text = f"{textwrap.fill(about, 79)}\n\nUsage:\n  attach-repl {usage}\n\n"
         text += f"Examples:\n{calls}\n\nOptions:\n{options}\n"
     else:
-        probes = "\n".join(_row(call, question) for call, question, _ in PROBES.values())
+        probes = "\n".join(_row(one.call, one.question) for one in PROBES.values())
         text = _MAIN.format(options=options, probes=probes)
     for line in text.splitlines():
         is_heading = line.endswith(":") and not line.startswith(" ")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ..client import auditlog
 from ..client.call import parse_pid
 from ..errors import Failure
+from ..server.shared.text import cut
 from ..state import Folder, invoking_uid
 from ..target import find
 from .arguments import Arguments
@@ -55,8 +56,8 @@ def _row(record: auditlog.Record) -> list[str]:
     return [
         time.strftime("%m-%d %H:%M:%S", time.localtime(record["time"])),
         str(record["pid"]),
-        tables.fit(tables.one_line(record["session"] or "-"), 10),
-        tables.fit(tables.one_line(record["error_type"] or record["outcome"] or "unfinished"), 17),
+        cut(tables.one_line(record["session"] or "-"), 10),
+        cut(tables.one_line(record["error_type"] or record["outcome"] or "unfinished"), 17),
         tables.one_line(_joined(record["code"][:1000])),
     ]
 

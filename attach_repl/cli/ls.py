@@ -8,6 +8,7 @@ import textwrap
 from typing import Any
 
 from ..client import diagnose
+from ..server.shared.text import cut
 from .arguments import Arguments
 from .terminal import output, tables
 
@@ -32,7 +33,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
     folder = entry["folder"]
     if home != "/" and f"{folder}/".startswith(f"{home}/"):
         folder = "~" + folder[len(home) :]
-    ports = tables.fit(",".join(map(str, entry["ports"])), 14) or "-"
+    ports = cut(",".join(map(str, entry["ports"])), 14) or "-"
     attached = "yes" if entry["attached"] else "no"
     return [
         str(entry["pid"]),
@@ -50,5 +51,5 @@ def _details(entry: dict[str, Any]) -> list[str]:
     reason = textwrap.wrap(tables.one_line(f"{verdict}: {entry['reason']}"), room)
     command = tables.one_line(entry["summary"].replace(f" {entry['folder']}/", " "))
     if len(command) > room:  # of a long path, the end says most
-        command = tables.fit(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), room)
+        command = cut(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), room)
     return [f"    {command}", *(f"    {output.paint(line, colour)}" for line in reason)]

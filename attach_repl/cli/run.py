@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..client import reach
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..inject import launcher
 from ..server.shared import commands, devrule
 from ..state import Folder
@@ -26,9 +26,9 @@ def run(arguments: Arguments) -> int:
     try:
         verdict = devrule.decide(facts, environ)
         if refusal := devrule.refusal(me.pid, verdict, commands.opt_out(command, environ)):
-            raise Failure("refused", refusal)
+            raise Failure(Kind.REFUSED, refusal)
         if flag := commands.ignores_environment(command):
-            raise Failure("usage", f"Python's {flag} option keeps it from being preloaded.")
+            raise Failure(Kind.USAGE, f"Python's {flag} option keeps it from being preloaded.")
         folder = Folder(os.geteuid())
         folder.create()
         reach.sweep(folder)

@@ -2,4 +2,4 @@
 
 from ..server.shared.catalog import PROBES
 
-PROBE_LIST = "\n".join(f"- `{call}` {question}" for call, question, _ in PROBES.values())
+PROBE_LIST = "\n".join(f"- `{one.call}` {one.question}" for one in PROBES.values())

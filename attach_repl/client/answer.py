@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from ..errors import EXIT_CODES, Failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..server.shared.protocol import Fields
+from ..errors import Failure, Kind
+from ..server.shared.messages import Outcome, Stderr, Stdout, Text
 
 
 class Answer:
@@ -15,51 +12,56 @@ class Answer:
         self.stdout: list[str] = []
         self.stderr: list[str] = []
         self.notes: list[str] = []
-        self.done: Fields = {}  # the fields of the protocol's `done` message
+        self.outcome = Outcome()
 
-    def add(self, op: str, text: str) -> None:
-        {"stdout": self.stdout, "stderr": self.stderr, "note": self.notes}[op].append(text)
+    def add(self, message: Text) -> None:
+        if isinstance(message, Stdout):
+            self.stdout.append(message.text)
+        elif isinstance(message, Stderr):
+            self.stderr.append(message.text)
+        else:
+            self.notes.append(message.text)
 
     def fail(self, failure: Failure) -> Answer:
-        self.done.update(error=failure.kind, message=failure.message)
+        self.outcome = self.outcome.replace(error=failure.kind, message=failure.message)
         return self
 
     @property
-    def kind(self) -> str:
-        """The kind of failure; empty if there was none."""
-        return self.done.get("error", "")
+    def kind(self) -> Kind | None:
+        """The kind of failure, if there was one."""
+        return self.outcome.error
 
     @property
     def headline(self) -> str:
         """The exception's type, if there was one, and the message."""
-        return ": ".join(filter(None, (self.done.get("error_type"), self.done.get("message"))))
+        return ": ".join(filter(None, (self.outcome.error_type, self.outcome.message)))
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES.get(self.kind, 1)
+        return self.kind.exit_code if self.kind else 0
 
     def to_json(self) -> str:
         from ..server.shared.jsontext import dumps
 
-        done = self.done
+        outcome = self.outcome
         error = {
-            "kind": self.kind,
-            "type": done.get("error_type") or None,
-            "message": done.get("message", ""),
-            "traceback": done.get("traceback") or None,
-            "still_running": "still_running" in done,
+            "kind": str(self.kind),
+            "type": outcome.error_type or None,
+            "message": outcome.message,
+            "traceback": outcome.traceback or None,
+            "still_running": outcome.still_running,
         }
         document = {
             "ok": not self.kind,
             "pid": self.pid,
-            "repr": done.get("repr"),
-            "type": done.get("type"),
+            "repr": outcome.repr,
+            "type": outcome.type,
             "stdout": "".join(self.stdout),
             "stderr": "".join(self.stderr),
-            "truncated": "truncated" in done,
-            "notes": self.notes,
-            "elapsed_ms": float(done.get("elapsed_ms", 0)),
+            "truncated": outcome.truncated,
+            "notes": list(map(str, self.notes)),
+            "elapsed_ms": outcome.elapsed_ms,
             "error": error if self.kind else None,
         }
-        value = f', "value": {done["value"]}' if "value" in done else ""  # JSON already
+        value = "" if outcome.value is None else f', "value": {outcome.value}'  # JSON already
         return f"{dumps(document)[:-1]}{value}}}"

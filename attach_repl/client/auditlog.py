@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared import audit, jsontext
 from ..state import Folder
 
@@ -24,7 +24,7 @@ def _read(folder: Folder, name: str, tail: int = 0) -> bytes:
     except FileNotFoundError:
         return b""
     except OSError as error:
-        raise Failure("attach", f"cannot read the audit log: {error}") from None
+        raise Failure(Kind.ATTACH, f"cannot read the audit log: {error}") from None
 
 
 def _parse(text: bytes) -> Record | None:

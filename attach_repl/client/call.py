@@ -1,6 +1,6 @@
 """Connect, send a request, stream the reply. Every front end goes through here.
 
-The warm path ends here: `attach`, and with it psutil and the injector, is imported only when no
+The warm path ends here: `reach`, and with it psutil and the injector, is imported only when no
 socket answers for the PID, or the target has to be looked for.
 
 The server acknowledges code before it runs it. Until then a request may be sent again, to a new
@@ -12,25 +12,40 @@ from __future__ import annotations
 import os
 import time
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared import protocol
+from ..server.shared.messages import (
+    Accepted,
+    Evaluate,
+    Message,
+    Note,
+    Options,
+    Outcome,
+    Question,
+    Redirect,
+    Reply,
+    Text,
+    WakeMain,
+)
 from ..state import Folder, invoking_uid
 from .answer import Answer
-from .connection import Connection
+from .connection import Closed, Connection, Silent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import TypeVar
 
-    from ..server.shared.protocol import Fields
+    R = TypeVar("R", bound=Reply)
+    Stream = Callable[[Text], None]
 
-    Stream = Callable[[str, str], None]  # "stdout", "stderr" or "note", and the text
-
-TIMEOUT = 30.0
 ATTACH_TIMEOUT = 10.0
-MAX_OUTPUT = 16000
 _STOP_WAIT = 2.5  # the server gives up on a stop after 1.5 s
 _FOREVER = float("inf")
+
+
+class UnknownTarget(Failure):
+    """On the command line, the word may also be a misspelt command."""
 
 
 def parse_pid(target: str) -> int | None:
@@ -40,10 +55,10 @@ def parse_pid(target: str) -> int | None:
     digits = target.removeprefix(":").removeprefix("-")
     if not (digits.isascii() and digits.isdigit()):
         hint = f" For the folder, write ./{target}." if os.path.isdir(target) else ""
-        raise Failure("usage", f"{target!r} is no command, PID, :PORT or folder.{hint} See --help.")
+        raise UnknownTarget(Kind.USAGE, f"{target!r} is no command, PID, :PORT or folder.{hint}")
     what, most = ("port", 65535) if target[0] == ":" else ("PID", 2**31 - 1)
     if "-" in target or len(digits) > 10 or not 0 < int(digits) <= most:
-        raise Failure("usage", f"{target[:40]} is no {what}: it must be from 1 to {most}.")
+        raise Failure(Kind.USAGE, f"{target[:40]} is no {what}: it must be from 1 to {most}.")
     return int(digits) if what == "PID" else None
 
 
@@ -65,7 +80,7 @@ class Client:
         self.pid = parse_pid(target)  # of the process last reached
         if len(session) > protocol.MAX_SESSION_NAME or not session.isprintable():
             limit = protocol.MAX_SESSION_NAME
-            raise Failure("usage", f"a session's name is up to {limit} printable characters.")
+            raise Failure(Kind.USAGE, f"a session's name is up to {limit} printable characters.")
         self.on_attaching: Callable[[bool], None] = lambda begins: None  # for a sign of life
         self._given_pid = self.pid
         self._session = session
@@ -74,9 +89,10 @@ class Client:
         self._keep = keep
         self._connection: Connection | None = None
         self._role = "exact" if exact else ""
-        self._sources: Callable[[], bool] | None = None  # is a reload due?
+        self._reload_is_due: Callable[[], bool] | None = None
         self._interrupted = False
         self._cwd = ""
+        self._replaced = 0  # the process whose server this client has replaced
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -89,59 +105,49 @@ class Client:
         if connection := self._connection:
             connection.stop()
 
-    def request(self, op: str, fields: Fields, stream: Stream | None = None) -> Fields:
-        """An op other than `eval`. Raises Failure."""
+    def ask(self, question: Question, reply: type[R], stream: Stream | None = None) -> R:
+        """Any question but an evaluation. Raises Failure."""
         self._interrupted = False
-        _, reply = self._deliver(op, fields, stream or (lambda *_: None), _FOREVER)
-        if "error" in reply:
-            raise Failure(reply["error"], reply["message"])
-        return reply
+        found = self._deliver(question, stream or (lambda _: None), _FOREVER)
+        if isinstance(found, Outcome) and found.error:
+            raise Failure(found.error, found.message)
+        assert isinstance(found, reply)
+        return found
 
     def evaluate(
-        self,
-        code: str,
-        timeout: float = TIMEOUT,
-        max_output: int = MAX_OUTPUT,
-        main_thread: bool = False,
-        value: bool = False,
-        stream: Stream | None = None,
-        aside: bool = False,
+        self, code: str, options: Options | None = None, stream: Stream | None = None
     ) -> Answer:
-        """Every failure is in the answer. So are output and notes, unless `stream` takes them.
-
-        `value` asks for the result as JSON too. `aside` leaves the session's `_` alone.
-        """
-        answer = Answer()
+        """Every failure is in the answer. So are output and notes, unless `stream` takes them."""
+        answer, options = Answer(), options or Options()
         stream = stream or answer.add
+        timeout = options.timeout or _FOREVER
         self._interrupted = False
-        fields = {"code": code, "timeout": str(timeout), "max_output": str(max_output)}
-        options = {"main_thread": main_thread, "value": value, "keep": self._keep, "aside": aside}
-        fields.update({name: "1" for name, wanted in options.items() if wanted})
         try:
-            _check(code, timeout, max_output)
-            op, answer.done = self._deliver("eval", fields, stream, timeout or _FOREVER)
-            if op == "accepted":
-                if answer.done and self.pid != self._given_pid:
+            _check(code, options)
+            request = Evaluate(code=code, options=options, keep=self._keep)
+            reply = self._deliver(request, stream, timeout)
+            if isinstance(reply, Outcome):
+                answer.outcome = reply
+            else:
+                if isinstance(reply, Accepted) and reply.new_session:
                     self._note_lost_session(stream)
-                answer.done = self._follow(timeout or _FOREVER, stream)
+                answer.outcome = self._follow(timeout, stream)
         except Failure as failure:
             answer.fail(failure)
         except KeyboardInterrupt:
             self.close()
-            answer.fail(Failure("interrupted", "interrupted."))
+            answer.fail(Failure(Kind.INTERRUPTED, "interrupted."))
         except BaseException:
             self.close()
             raise
         answer.pid = self.pid
         return answer
 
-    def _deliver(
-        self, op: str, fields: Fields, stream: Stream, timeout: float
-    ) -> tuple[str, Fields]:
-        """Get a request to the right process. Returns its first reply."""
+    def _deliver(self, question: Question, stream: Stream, timeout: float) -> Message:
+        """Get a question to the right process. Returns its first reply."""
         deadline = time.monotonic() + self._attach_timeout
-        fields = {**fields, "version": protocol.VERSION, "session": self._session}
-        if self._sources and self._sources():
+        question.session = self._session
+        if self._reload_is_due and self._reload_is_due():
             self.close()
         # Under sudo, whose folder to look in depends on whose process it is.
         if not self._connection and self._given_pid and invoking_uid() == os.geteuid():
@@ -150,31 +156,44 @@ class Client:
         while True:
             connection = self._connection or self._attach(deadline, stream)
             if self._interrupted:
-                raise Failure("interrupted", "interrupted; no code ran.")
-            patience = min(
-                max(deadline, time.monotonic() + 1), time.monotonic() + timeout + _STOP_WAIT
-            )
-            connection.send(op, {**fields, "role": self._role}, patience)
-            reply, content = connection.receive(patience)
-            if reply == "silent":
-                connection.withdraw()
-                reply, content = connection.receive(0)
-                self.close()
-                from .reach import why_silent
-
-                if reply == "accepted":  # in the last instant
-                    raise Failure(
-                        "timeout", f"{why_silent(connection.pid)} The code may have begun."
-                    )
-                raise Failure("attach", f"{why_silent(connection.pid)} No code ran.")
-            if reply in ("accepted", "done"):
-                return reply, content
+                raise Failure(Kind.INTERRUPTED, "interrupted; no code ran.")
+            now = time.monotonic()
+            patience = min(max(deadline, now + 1), now + timeout + _STOP_WAIT)
+            reply = connection.ask(question.replace(role=self._role), patience)
+            if isinstance(reply, Silent):
+                raise self._give_up(connection)
+            if isinstance(reply, Outcome) and self._removed_other_build(connection, reply):
+                deadline = max(deadline, time.monotonic() + 1)
+            elif not isinstance(reply, (Redirect, Closed)):
+                return reply
             self.close()
-            if reply == "redirect" and self._role == "worker":
+            redirected = isinstance(reply, Redirect)
+            if redirected and self._role == "worker":
                 time.sleep(0.05)  # a reloader whose worker is down
             if time.monotonic() > deadline:
-                why = "is a reloader with no worker" if reply == "redirect" else "keeps hanging up"
-                raise Failure("attach", f"process {connection.pid} {why}. See the app's log.")
+                why = "is a reloader with no worker" if redirected else "keeps hanging up"
+                raise Failure(Kind.ATTACH, f"process {connection.pid} {why}. See the app's log.")
+
+    def _give_up(self, connection: Connection) -> Failure:
+        connection.withdraw()
+        accepted = isinstance(connection.receive(0), Accepted)  # in the last instant
+        self.close()
+        from .reach import why_silent
+
+        if accepted:
+            return Failure(Kind.TIMEOUT, f"{why_silent(connection.pid)} The code may have begun.")
+        return Failure(Kind.ATTACH, f"{why_silent(connection.pid)} No code ran.")
+
+    def _removed_other_build(self, connection: Connection, refusal: Outcome) -> bool:
+        """Raises Failure if the server is another build's, and has to stay."""
+        from . import upgrade
+
+        # Once for a process, so that two builds that are both in use do not take turns for ever.
+        if self._replaced == connection.pid or not (found := upgrade.explain(connection, refusal)):
+            return False
+        upgrade.remove_server(connection, found)
+        self._replaced = connection.pid
+        return True
 
     def _attach(self, deadline: float, stream: Stream) -> Connection:
         from . import reach
@@ -188,23 +207,25 @@ class Client:
             reached = reach.reach(self.target, self._exact, deadline, check)
         finally:
             self.on_attaching(False)
-        self._connection, self._sources = reached.connection, reached.reload_is_due
+        self._connection, self._reload_is_due = reached.connection, reached.reload_is_due
         self._role = "exact" if self._exact else "worker"
         if reached.connection.pid != self.pid:
             for note in reached.notes:
-                stream("note", note)
+                stream(Note(text=note))
         self.pid = reached.connection.pid
         self._cwd = reached.cwd
         return reached.connection
 
     def _note_lost_session(self, stream: Stream) -> None:
+        if self.pid == self._given_pid:
+            return
         from . import reach
 
         assert self._connection
         if note := reach.lost_session(self._connection, self._session, self._cwd):
-            stream("note", note)
+            stream(Note(text=note))
 
-    def _follow(self, timeout: float, stream: Stream) -> Fields:
+    def _follow(self, timeout: float, stream: Stream) -> Outcome:
         """Stream an accepted evaluation to its end."""
         connection = self._connection
         assert connection
@@ -215,10 +236,10 @@ class Client:
                 if self._interrupted and not stopping:
                     stopping, deadline = True, min(deadline, time.monotonic() + _STOP_WAIT)
                     connection.stop()
-                op, fields = connection.receive(min(deadline, time.monotonic() + 1))
-                if op in ("stdout", "stderr", "note"):
-                    stream(op, fields["text"])
-                elif op == "wake_main":
+                message = connection.receive(min(deadline, time.monotonic() + 1))
+                if isinstance(message, Text):
+                    stream(message)
+                elif isinstance(message, WakeMain):
                     from ..inject import wake_main_thread
 
                     wake_main_thread(connection.pid)
@@ -227,28 +248,30 @@ class Client:
                     raise
                 self._interrupted = True
                 continue
-            if op == "done":
-                return fields
-            if op == "closed":
+            if isinstance(message, Outcome):
+                return message
+            if isinstance(message, Closed):
                 self.close()
                 raise Failure(
-                    "lost",
+                    Kind.LOST,
                     f"process {connection.pid} went away (it exited or reloaded) after the code "
                     "was sent. The code may have run, so it was not sent again.",
                 )
-            if op == "silent" and time.monotonic() >= deadline:
+            if isinstance(message, Silent) and time.monotonic() >= deadline:
                 from .reach import why_silent
 
                 self.close()
-                kind = "interrupted" if stopping else "timeout"
-                message = f"the evaluation could not be stopped: {why_silent(connection.pid)}"
-                return {"error": kind, "message": message, "still_running": "1"}
+                return Outcome(
+                    error=Kind.INTERRUPTED if stopping else Kind.TIMEOUT,
+                    message=f"the evaluation could not be stopped: {why_silent(connection.pid)}",
+                    still_running=True,
+                )
 
 
-def _check(code: str, timeout: float, max_output: int) -> None:
+def _check(code: str, options: Options) -> None:
     if not code.strip():
-        raise Failure("usage", "the code is empty.")
+        raise Failure(Kind.USAGE, "the code is empty.")
     if len(code) > protocol.MAX_CODE or len(protocol.printable(code).encode()) > protocol.MAX_CODE:
-        raise Failure("usage", protocol.CODE_TOO_LONG)
-    if not (timeout >= 0 and max_output >= 0):
-        raise Failure("usage", "the timeout and the output cap must not be negative.")
+        raise Failure(Kind.USAGE, protocol.CODE_TOO_LONG)
+    if not (options.timeout >= 0 and options.max_output >= 0):
+        raise Failure(Kind.USAGE, "the timeout and the output cap must not be negative.")

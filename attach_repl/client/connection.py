@@ -5,12 +5,22 @@ from __future__ import annotations
 import _socket
 import time
 
-from ..errors import Failure
-from ..server.shared import protocol, unix
+from .. import builds
+from ..errors import Failure, Kind
+from ..server.shared import messages, protocol, unix
+from ..server.shared.messages import Message, Outcome, Question, Reply, Request, Stop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..state import Folder
+
+
+class Silent(Message):
+    """Stands for a message that did not come by the deadline."""
+
+
+class Closed(Message):
+    """Stands for the end of the connection."""
 
 
 class Connection:
@@ -19,6 +29,7 @@ class Connection:
         self.folder = folder
         self._sock = sock
         self._decoder = protocol.Decoder()
+        self._expected: type[Reply] = Outcome
 
     @classmethod
     def open(cls, folder: Folder, pid: int) -> Connection | None:
@@ -32,7 +43,7 @@ class Connection:
             if error.errno != 1:
                 return None
             message = "a sandbox around this command denies Unix sockets. Run it outside."
-            raise Failure("attach", message) from None
+            raise Failure(Kind.ATTACH, message) from None
         except OSError:
             return None
         if unix.peer(sock) != (pid, folder.uid):
@@ -40,35 +51,38 @@ class Connection:
             return None
         return cls(sock, pid, folder)
 
-    def send(self, op: str, fields: protocol.Fields, deadline: float) -> None:
-        """A failure shows in the next `receive`, after whatever the server said before it."""
+    def ask(self, request: Request, deadline: float) -> Message:
+        """Send a request, as this build's unless it names a version. Returns the first reply."""
+        if isinstance(request, Question) and not request.version:
+            request.version, request.build = protocol.VERSION, builds.current(self.folder)
+        self._expected = request.REPLY
         try:
             self._sock.settimeout(_left(deadline))
-            self._sock.sendall(protocol.encode(op, fields), unix.SEND_FLAGS)
-        except OSError:
+            self._sock.sendall(request.encode(), unix.SEND_FLAGS)
+        except OSError:  # it shows below, after whatever the server said before it
             pass
+        return self.receive(deadline)
 
     def stop(self) -> None:
         """Ask for the evaluation to be stopped. Any thread may call this."""
         try:
-            self._sock.send(protocol.encode("stop", {}), unix.SEND_FLAGS)
+            self._sock.send(Stop().encode(), unix.SEND_FLAGS)
         except OSError:
             pass
 
-    def receive(self, deadline: float) -> tuple[str, protocol.Fields]:
-        """The next message; its op is "silent" at the deadline, and "closed" at the end."""
+    def receive(self, deadline: float) -> Message:
         try:
-            while (message := self._decoder.next()) is None:
+            while (frame := self._decoder.next()) is None:
                 self._sock.settimeout(_left(deadline))
                 data = self._sock.recv(1 << 16)
                 if not data:
-                    return "closed", {}
+                    return Closed()
                 self._decoder.feed(data)
+            return messages.read_reply(*frame, self._expected)
         except TimeoutError:
-            return "silent", {}
+            return Silent()
         except (OSError, protocol.ProtocolError):
-            return "closed", {}
-        return message
+            return Closed()
 
     def withdraw(self) -> None:
         """From now on the server cannot acknowledge a request, and so will not run one."""

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .. import inject
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..inject import advice
 from ..server.shared import protocol
+from ..server.shared.messages import About, Message, Outcome, Status
 from ..state import Folder, invoking_uid
 from ..target import checks, find, roles
 from ..target.process import Process, Table
+from . import upgrade
 from .call import parse_pid
 from .connection import Connection
 
@@ -27,9 +29,8 @@ def processes() -> list[dict[str, Any]]:
 def _entry(process: Process) -> dict[str, Any]:
     reason, refusal = checks.judge(process, checks.facts(process))
     inside = _ask_server(process, patience=0.3)
-    if inside and inside.get("error") == "refused" and not refusal:
-        refusal = inside["message"]
-        reason = refusal.partition(": ")[2].partition(". ")[0] or refusal
+    if isinstance(inside, Outcome) and inside.error == Kind.REFUSED and not refusal:
+        refusal, reason = inside.message, inside.evidence or inside.message
     supervisor = roles.supervisor(process)
     return {
         "pid": process.pid,
@@ -46,15 +47,16 @@ def _entry(process: Process) -> dict[str, Any]:
     }
 
 
-def _ask_server(process: Process, patience: float) -> protocol.Fields | None:
-    """Its server's status, which is empty if it gave none in time. None if it has no server."""
+def _ask_server(process: Process, patience: float, explain: bool = False) -> Message | None:
+    """Its server's reply to a question about itself. None if it has no server."""
     connection = Connection.open(Folder(process.uid), process.pid)
     if connection is None:
         return None
     try:
-        deadline = time.monotonic() + patience
-        connection.send("status", {"version": protocol.VERSION, "role": "exact"}, deadline)
-        return connection.receive(deadline)[1]
+        reply = connection.ask(Status(role="exact"), time.monotonic() + patience)
+        if explain and isinstance(reply, Outcome):
+            return upgrade.explain(connection, reply) or reply
+        return reply
     finally:
         connection.close()
 
@@ -62,7 +64,7 @@ def _ask_server(process: Process, patience: float) -> protocol.Fields | None:
 class Finding(NamedTuple):
     check: str
     message: str
-    kind: str = ""  # of the failure that an attach would meet
+    kind: Kind | None = None  # of the failure that an attach would meet
     caveat: bool = False
 
 
@@ -92,7 +94,7 @@ def _machine() -> Iterator[Finding]:
     yield Finding("client", f"attach-repl {protocol.VERSION} on Python {sys.version.split()[0]}.")
     limit = advice.sandbox_limit() or advice.system_limit()
     yield Finding(
-        "ptrace", limit or "Nothing on this machine limits it.", "attach" if limit else ""
+        "ptrace", limit or "Nothing on this machine limits it.", Kind.ATTACH if limit else None
     )
     if advice.can_wake():
         yield Finding("wake-up", "Idle processes, and Python 3.10 to 3.13, can be reached.")
@@ -102,17 +104,9 @@ def _machine() -> Iterator[Finding]:
 
 
 def _process(process: Process) -> Iterator[Finding]:
-    pid = process.pid
-    inside = _ask_server(process, patience=2)
+    inside = _ask_server(process, patience=2, explain=True)
     if inside is not None:
-        if "python" in inside:
-            yield Finding("server", f"Attached, and it answers: Python {inside['python']}.")
-        else:
-            yield Finding(
-                "server",
-                inside.get("message") or advice.silence(pid),
-                inside.get("error", "attach"),
-            )
+        yield from _server(process, inside)
     else:
         try:
             yield from _way_in(process)
@@ -120,7 +114,27 @@ def _process(process: Process) -> Iterator[Finding]:
             yield Finding("access", failure.message, failure.kind)
     if process.cwd or process.environ:  # else the system hides the facts, as said above
         reason, refusal = checks.judge(process, checks.facts(process))
-        yield Finding("dev rule", refusal or f"Accepted: {reason}.", "refused" if refusal else "")
+        yield Finding(
+            "dev rule", refusal or f"Accepted: {reason}.", Kind.REFUSED if refusal else None
+        )
+
+
+def _server(process: Process, reply: Message) -> Iterator[Finding]:
+    if isinstance(reply, About):
+        yield Finding("server", f"Attached, and it answers: Python {reply.python}.")
+        for fault in reply.faults:
+            yield Finding("fault", f"Our own code failed in there, {fault}", caveat=True)
+    elif not isinstance(reply, Outcome):
+        yield Finding("server", advice.silence(process.pid), Kind.ATTACH)
+    elif reply.server_version:
+        try:
+            upgrade.check(process.pid, reply)
+            message = f"It has an idle server of {reply.server_version}, which a call will replace."
+            yield Finding("server", message)
+        except Failure as failure:
+            yield Finding("server", failure.message, failure.kind)
+    else:
+        yield Finding("server", reply.message, reply.error)
 
 
 def _way_in(process: Process) -> Iterator[Finding]:
@@ -130,5 +144,5 @@ def _way_in(process: Process) -> Iterator[Finding]:
     folder.create()
     with inject.way_in(process, folder) as way:
         if way.fails_if_idle and not process.is_running():
-            raise Failure("attach", way.fails_if_idle)
+            raise Failure(Kind.ATTACH, way.fails_if_idle)
         yield Finding("access", way.summary, caveat=bool(way.fails_if_idle))

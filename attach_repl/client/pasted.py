@@ -3,7 +3,7 @@
 Code that is already clean comes through unchanged.
 """
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 
 _MARKS = (
     (b"\xff\xfe\0\0", "utf-32"),
@@ -21,11 +21,11 @@ def decode(data: bytes) -> str:
     try:
         return data.decode(encoding or _declared(data) or "utf-8")
     except LookupError as error:
-        raise Failure("usage", f"the code's `coding` line is wrong: {error}.") from None
+        raise Failure(Kind.USAGE, f"the code's `coding` line is wrong: {error}.") from None
     except ValueError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         message = f"line {line} of the code is not {encoding or 'utf-8'} text. Save it as UTF-8."
-        raise Failure("usage", message) from None
+        raise Failure(Kind.USAGE, message) from None
 
 
 def _declared(data: bytes) -> str:

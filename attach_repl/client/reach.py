@@ -6,12 +6,14 @@ import os
 import time
 from collections.abc import Callable
 
-from ..errors import Failure
-from ..server.shared import protocol, unix
+from .. import builds
+from ..errors import Failure, Kind
+from ..server.shared import unix
+from ..server.shared.messages import About, Detach, Detached, Outcome, Status
 from ..state import Folder
 from ..target import checks, find, roles
 from ..target.process import Process
-from .connection import Connection
+from .connection import Connection, Silent
 
 _RELOADER_NOTICES_WITHIN = 4.0
 _STARTS_WITHIN = 10.0
@@ -46,7 +48,7 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
             if time.monotonic() > deadline:
                 raise
         except Failure as failure:
-            followed = failure.kind == "attach" and process and target != str(process.pid)
+            followed = failure.kind == Kind.ATTACH and process and target != str(process.pid)
             if not (followed and process and _is_ending(process, deadline)):
                 raise
         time.sleep(0.03)
@@ -85,8 +87,19 @@ def _connect(process: Process, deadline: float, settle: bool) -> Connection:
             inject.start_server(process, folder, stem, order, deadline)
             connection = Connection.open(folder, process.pid)
     if connection is None:
-        raise Failure("attach", f"process {process.pid} closed its server at once. Try again.")
+        raise Failure(Kind.ATTACH, f"process {process.pid} closed its server at once. Try again.")
     return connection
+
+
+def check_way_in(pid: int) -> None:
+    """Raises Failure unless an attach to this process would work, if it had no server."""
+    from .. import inject
+
+    process, _ = find.one(str(pid), exact=True)
+    checks.dev(process)
+    with inject.way_in(process, Folder(process.uid)) as way:
+        if way.fails_if_idle:
+            raise Failure(Kind.ATTACH, way.fails_if_idle)
 
 
 def _wait_until_started(process: Process, deadline: float) -> None:
@@ -100,14 +113,12 @@ def _wait_until_started(process: Process, deadline: float) -> None:
 
 def _watch_sources(connection: Connection, process: Process, deadline: float) -> Callable[[], bool]:
     """A test for whether a source file was just saved, so that a new worker is coming."""
-    request = {"version": protocol.VERSION, "role": "exact", "sources": "1"}
-    connection.send("status", request, deadline)
-    op, fields = connection.receive(deadline)
-    if op != "done" or "error" in fields:
+    about = connection.ask(Status(role="exact", sources=True), deadline)
+    if not isinstance(about, (About, Outcome)):
         connection.close()
-        message = fields.get("message") or why_silent(process.pid)
-        raise Failure(fields.get("error", "attach"), message)
-    paths = fields["sources"].split("\0")
+        raise Failure(Kind.ATTACH, why_silent(process.pid))
+    # A server that refuses this refuses the caller's own request too, which deals with it.
+    paths = about.sources if isinstance(about, About) else ()
     born = time.time() - process.age()
 
     def saved(path: str) -> float:
@@ -152,6 +163,7 @@ def sweep(folder: Folder) -> None:
             if pid.isdecimal() and (started.isdecimal() or not started):
                 if not Process.is_alive(int(pid), int(started) if started else None):
                     unix.remove(f"{folder.host}/{name}")
+    builds.prune(folder)
 
 
 def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
@@ -166,17 +178,16 @@ def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
         if connection is None:
             continue
         try:
-            connection.send("detach", {}, deadline)
-            op, fields = connection.receive(deadline)
-            if op == "silent":
+            reply = connection.ask(Detach(), deadline)
+            if isinstance(reply, Silent):
                 raise Failure(
-                    "attach", f"{why_silent(process.pid)} It will detach when it goes on."
+                    Kind.ATTACH, f"{why_silent(process.pid)} It will detach when it goes on."
                 )
-            if "error" in fields:
-                raise Failure(fields["error"], fields["message"])
+            if isinstance(reply, Outcome) and reply.error:
+                raise Failure(reply.error, reply.message)
             connection.receive(deadline)  # it hangs up last of all
         finally:
             connection.close()
-        stopped[process.pid] = list(filter(None, fields.get("still_running", "").split("\0")))
+        stopped[process.pid] = list(reply.still_running) if isinstance(reply, Detached) else []
         sweep(folder)
     return stopped

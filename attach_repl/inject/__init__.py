@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..state import Folder
 from . import advice, files
 from .files import lock
@@ -32,11 +32,11 @@ def start_server(
         while report in ("", "arrived"):
             advice.check_alive(pid)
             if time.monotonic() > deadline:
-                raise Failure("attach", advice.silence(pid))
+                raise Failure(Kind.ATTACH, advice.silence(pid))
             report = bootstrap.next_report(0.1)
     outcome, _, detail = report.partition(" ")
     if outcome == "refused":
-        raise Failure("refused", detail)
+        raise Failure(Kind.REFUSED, detail)
     if outcome != "ready":
         raise advice.start_failed(pid, detail)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared import proc, unix
 from .way import Closed, Denied
 
@@ -68,7 +68,7 @@ def no_way_in(pid: int, no_wake_up: Closed, no_remote_exec: Closed) -> Failure:
     if isinstance(no_wake_up, Denied) or isinstance(no_remote_exec, Denied):
         return denied(pid)
     return Failure(
-        "attach",
+        Kind.ATTACH,
         f"cannot attach to process {pid}: {no_remote_exec}. The wake-up is no way in either, "
         f"because {no_wake_up}. You can also {RUN}.",
     )
@@ -85,7 +85,7 @@ def denied(pid: int) -> Failure:
         cause = f"process {tracer}, a debugger or strace, already traces it. Detach that, or {RUN}."
     else:
         cause = sandbox_limit() or system_limit(pid) or _SANDBOX
-    return Failure("attach", f"cannot attach to process {pid}: {cause}")
+    return Failure(Kind.ATTACH, f"cannot attach to process {pid}: {cause}")
 
 
 def _is_not_dumpable(pid: int) -> bool:
@@ -102,17 +102,17 @@ def check_ready(pid: int, *paths: str) -> None:
     for path in paths:
         if not proc.sees(pid, path):
             raise Failure(
-                "attach",
+                Kind.ATTACH,
                 f"process {pid} is in a container or mount namespace that cannot see {path}. "
                 "Install attach-repl inside it and run it there.",
             )
     if proc.free_descriptors(pid) < _NEEDED_DESCRIPTORS:
-        raise Failure("attach", _out_of_descriptors(pid))
+        raise Failure(Kind.ATTACH, _out_of_descriptors(pid))
 
 
 def check_not_stopped(pid: int) -> None:
     if proc.is_stopped(pid):
-        raise Failure("attach", silence(pid))
+        raise Failure(Kind.ATTACH, silence(pid))
 
 
 def _out_of_descriptors(pid: int) -> str:
@@ -154,7 +154,9 @@ def nothing_started(pid: int) -> str:
 
 
 def start_failed(pid: int, error: str) -> Failure:
-    return Failure("attach", f"the server could not start in process {pid}: {error}. {_fix(error)}")
+    return Failure(
+        Kind.ATTACH, f"the server could not start in process {pid}: {error}. {_fix(error)}"
+    )
 
 
 def _fix(error: str) -> str:
@@ -171,4 +173,4 @@ def _fix(error: str) -> str:
 
 def check_alive(pid: int) -> None:
     if not proc.is_alive(pid):
-        raise Failure("attach", f"process {pid} exited before it was reached. No code ran.")
+        raise Failure(Kind.ATTACH, f"process {pid} exited before it was reached. No code ran.")

@@ -9,12 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .. import server
-from ..errors import Failure
-from ..server.shared import protocol, unix
+from .. import builds
+from ..errors import Failure, Kind
+from ..server.shared import unix
 from ..state import Folder
-
-PACKAGE = os.path.dirname(os.path.abspath(server.__file__))
 
 
 @contextmanager
@@ -32,7 +30,7 @@ def lock(folder: Folder, stem: str, deadline: float) -> Iterator[None]:
             time.sleep(0.01)
         os.close(fd)
         if time.monotonic() > deadline:
-            raise Failure("attach", "another client is still attaching to it. Try again.")
+            raise Failure(Kind.ATTACH, "another client is still attaching to it. Try again.")
     try:
         yield
     finally:
@@ -47,27 +45,19 @@ def _writing(folder: Folder) -> Iterator[None]:
         with folder:
             yield
     except OSError as error:
-        raise Failure(
-            "attach",
-            f"cannot write in {folder.host}: {error.strerror}. Free some space, or set "
-            "ATTACH_REPL_DIR to a private folder that you can write.",
-        ) from None
+        raise folder.cannot_write(error) from None
 
 
-def bootstrap_source() -> str:
-    with open(f"{PACKAGE}/bootstrap.py", encoding="utf-8") as file:
-        return file.read()
-
-
-def base_order(entry: str) -> dict[str, object]:
-    """Which server to load, and which of its modules starts it."""
-    return {"package": os.fsencode(PACKAGE), "version": protocol.VERSION, "entry": entry}
+def server_config(folder: Folder, entry: str) -> dict[str, object]:
+    """Which copy of the server to load, and which of its modules starts it."""
+    package = builds.install(folder)
+    return {"package": os.fsencode(package), "build": os.path.basename(package), "entry": entry}
 
 
 class Bootstrap:
     """A bootstrap that is live while we hold its ticket open. Its file goes unless it may fire."""
 
-    def __init__(self, folder: Folder, stem: str, order: dict[str, object]) -> None:
+    def __init__(self, folder: Folder, stem: str, config: dict[str, object]) -> None:
         stem += f".{os.urandom(4).hex()}"
         self.path = f"{stem}.py"
         self.may_fire = False
@@ -75,8 +65,9 @@ class Bootstrap:
         self._ticket = f"{stem}.ticket"
         self._fd = -1
         self._unread = b""
-        order = {**order, **base_order("lifecycle"), "ticket": os.fsencode(self._ticket)}
-        self.text = f"{bootstrap_source()}\narrive({order!a})\n"
+        config = config | server_config(folder, "lifecycle") | {"ticket": os.fsencode(self._ticket)}
+        with open(f"{builds.install(folder)}/bootstrap.py", encoding="utf-8") as file:
+            self.text = f"{file.read()}\narrive({config!a})\n"
 
     def __enter__(self) -> Bootstrap:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from . import advice
 from .linux import elf
 from .linux.memory import Memory
@@ -33,7 +33,7 @@ def inspect(app: App) -> Interpreter:
     """Raises Failure if it is no Python that we support."""
     pid, name = app.pid, os.path.basename(app.exe) or "?"
     if name.lower().startswith("pypy"):
-        raise Failure("attach", f"process {pid} is PyPy. Run the app on CPython 3.10 or later.")
+        raise Failure(Kind.ATTACH, f"process {pid} is PyPy. Run the app on CPython 3.10 or later.")
     if sys.platform == "linux":
         try:
             version, readable = _version_in_memory(pid), True
@@ -44,11 +44,11 @@ def inspect(app: App) -> Interpreter:
     if not (readable or app.exe):  # the system hides all about it, the dev rule's facts too
         raise advice.denied(pid)
     if not version:
-        raise Failure("attach", f"process {pid} ({name}) is no Python. See `attach-repl ls`.")
+        raise Failure(Kind.ATTACH, f"process {pid} ({name}) is no Python. See `attach-repl ls`.")
     version = version if "." in version else ""
     if version and minor_version(version) < 10:
         message = f"process {pid} is Python 3.9 or older. Run the app on CPython 3.10 or later."
-        raise Failure("attach", message)
+        raise Failure(Kind.ATTACH, message)
     return Interpreter(app, version, readable)
 
 

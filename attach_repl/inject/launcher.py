@@ -6,18 +6,19 @@ import os
 import signal
 from typing import NoReturn
 
-from ..errors import Failure
+from .. import builds
+from ..errors import Failure, Kind
 from ..state import Folder
 from . import files
 
-_PRELOAD = os.path.join(os.path.dirname(os.path.abspath(__file__)), "preload")
-
 
 def preloading(environ: dict[str, str], folder: Folder, facts: object) -> dict[str, str]:
-    order = {**files.base_order("preload"), "sockets": os.fsencode(folder.host), "facts": facts}
-    others = [part for part in environ.get("PYTHONPATH", "").split(os.pathsep) if part != _PRELOAD]
-    path = os.pathsep.join([_PRELOAD, *others] if any(others) else [_PRELOAD])
-    return {**environ, "PYTHONPATH": path, "ATTACH_REPL_RUN": ascii(order)}
+    config = files.server_config(folder, "preload")
+    config.update(sockets=os.fsencode(folder.host), facts=facts)
+    startup = f"{builds.install(folder)}/startup"
+    others = [part for part in environ.get("PYTHONPATH", "").split(os.pathsep) if part != startup]
+    path = os.pathsep.join([startup, *others] if any(others) else [startup])
+    return {**environ, "PYTHONPATH": path, "ATTACH_REPL_RUN": ascii(config)}
 
 
 def become(command: list[str], environ: dict[str, str]) -> NoReturn:
@@ -27,4 +28,4 @@ def become(command: list[str], environ: dict[str, str]) -> NoReturn:
     try:
         os.execvpe(command[0], command, environ)
     except OSError as error:
-        raise Failure("usage", f"cannot run {command[0]}: {error.strerror}.") from None
+        raise Failure(Kind.USAGE, f"cannot run {command[0]}: {error.strerror}.") from None

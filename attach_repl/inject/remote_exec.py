@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from . import advice, remote_exec_call
 from .files import Bootstrap
 from .interpreter import Interpreter
@@ -43,7 +43,7 @@ class RemoteExec(Way):
             advice.check_alive(pid)
             if time.monotonic() > deadline:
                 advice.check_not_stopped(pid)
-                raise Failure("attach", self.fails_if_idle)
+                raise Failure(Kind.ATTACH, self.fails_if_idle)
         bootstrap.may_fire = False
         return report
 
@@ -81,7 +81,7 @@ def arm(target: Interpreter, bootstrap: Bootstrap) -> None:
         raise Denied
     if outcome == remote_exec_call.TURNED_OFF:
         message = f"process {target.pid} has remote debugging turned off. Restart it with it on."
-        raise Failure("refused", message)
+        raise Failure(Kind.REFUSED, message)
     if target.uid != os.geteuid() and not target.version:
         raise Closed(_ROOT + target.exe)
     raise Closed(f"sys.remote_exec failed: {error}")

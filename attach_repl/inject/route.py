@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ..state import Folder
-from . import advice, files, interpreter
+from . import advice, interpreter
 from .remote_exec import RemoteExec
 from .wake_up import WakeUp
 from .way import App, Closed, Way
@@ -20,7 +20,7 @@ def way_in(app: App, folder: Folder) -> Iterator[Way]:
     Failure with the cause and the fix. `folder` must exist.
     """
     python = interpreter.inspect(app)
-    advice.check_ready(app.pid, folder.host, files.PACKAGE)
+    advice.check_ready(app.pid, folder.host)
     with ExitStack() as stack:
         yield _best(python, stack)
 

@@ -9,7 +9,7 @@ import os
 import time
 from contextlib import ExitStack
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared import proc
 from . import advice, files, remote_exec
 from .interpreter import Interpreter
@@ -100,9 +100,9 @@ class WakeUp(Way):
             ):
                 raise advice.denied(pid)
             if not under_way and fruitless > (_WAKE_UPS if now < deadline else 2):
-                raise Failure("attach", advice.nothing_started(pid))
+                raise Failure(Kind.ATTACH, advice.nothing_started(pid))
             if now > deadline:
-                raise Failure("attach", self._why_late(under_way, broken))
+                raise Failure(Kind.ATTACH, self._why_late(under_way, broken))
             if now > began + _PENDING_FOR and not (denied or under_way or broken):
                 self._disarm()  # in case we are killed; the wake-up can do without it
             pause = 0.05

@@ -31,48 +31,54 @@ def report(posix: "Any", ticket: bytes, line: str) -> None:
         pass
 
 
-def start(posix: "Any", thread: "Any", order: "Any") -> str:
+def start(posix: "Any", thread: "Any", config: "Config") -> str:
     """Load the server unless it is loaded, and have it listen. Returns the line for the ticket."""
-    home = vars(sys).setdefault("_attach_repl", {})
-    with home.setdefault(posix.getpid(), thread.allocate_lock()):  # a fork leaves the old one held
-        key = home.get("running") or (order["package"], order["version"])
-        if key not in home:
-            path = order["package"].decode(sys.getfilesystemencoding(), "surrogateescape")
+    # Every version shares this dict. It has each loaded build's `ours`, by its name; a lock for
+    # each pid; and under "running", the name of the build that listens.
+    servers = vars(sys).setdefault("_attach_repl", {})
+    with servers.setdefault(
+        posix.getpid(), thread.allocate_lock()
+    ):  # a fork leaves the old one held
+        key = servers.get("running") or config["build"]
+        if key not in servers:
+            path = config["package"].decode(sys.getfilesystemencoding(), "surrogateescape")
             path += "/loader.py"
             source = sys.modules["_frozen_importlib_external"].SourceFileLoader("loader", path)
             scope: Any = {"__name__": "loader", "__package__": __package__, "__file__": path}
             exec(source.get_code("loader"), scope)
-            scope["begin"](posix=posix, _thread=thread)
-            home[key] = scope["ours"]
-        return str(home[key](order["entry"]).start(order, key))
+            scope["begin"](key, posix=posix, _thread=thread)
+            servers[key] = scope["ours"]
+        return str(servers[key](config["entry"]).start(config))
 
 
-def settle(posix: "Any", thread: "Any", order: "Any") -> None:
+def load_and_report(posix: "Any", thread: "Any", config: "Config") -> None:
     try:
-        line = start(posix, thread, order)
+        line = start(posix, thread, config)
     except BaseException as error:
         line = f"failed {type(error).__name__}: {error}"
-    report(posix, order["ticket"], line)
+    report(posix, config["ticket"], line)
 
 
-def arrive(order: "Any") -> None:
+def arrive(config: "Config") -> None:
     try:
         posix = unpatched("posix")
-        posix.close(posix.open(order["ticket"], posix.O_WRONLY | posix.O_NONBLOCK))
+        posix.close(posix.open(config["ticket"], posix.O_WRONLY | posix.O_NONBLOCK))
     except Exception:
         return
-    report(posix, order["ticket"], "arrived")
+    report(posix, config["ticket"], "arrived")
     try:
         thread = unpatched("_thread")
         apps_size = thread.stack_size(8 << 20)
         try:
-            thread.start_new_thread(settle, (posix, thread, order))
+            thread.start_new_thread(load_and_report, (posix, thread, config))
         finally:
             thread.stack_size(apps_size)
     except Exception as error:
-        report(posix, order["ticket"], f"failed {type(error).__name__}: {error}")
+        report(posix, config["ticket"], f"failed {type(error).__name__}: {error}")
 
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from .shared.config import Config

@@ -6,35 +6,39 @@ import atexit
 import posix
 import sys
 
-from .evaluate import capture
+from .evaluate import names
 from .net.listener import Listener
 from .net.service import Service
-from .runtime import changes, forkwarning, threads
+from .runtime import changes, faults, threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
-_home: dict[object, object] = vars(sys)["_attach_repl"]  # the bootstrap's, shared by all versions
+    from .shared.config import Config
+
+_servers: dict[object, object] = vars(sys)[
+    "_attach_repl"
+]  # the bootstrap's, shared by all versions
+_build = __file__.split("/")[-2]  # our copy's folder is named for it
 _listener: Listener | None = None
 in_forked_child: list[Callable[[], object]] = []  # `run` starts the child's own server from here
 
 
-def start(order: dict[str, Any], key: object) -> str:
-    """Listen where `order` says. Returns the line for the client's ticket."""
+def start(config: Config) -> str:
+    """Listen where `config` says. Returns the line for the client's ticket."""
     global _listener
-    if _listener and _listener.listen(order["socket"]):
+    if _listener and _listener.listen(config["socket"]):
         return "ready"
-    service = Service(order)
+    service = Service(config, _build)
     if refusal := service.guard.refusal():
-        return f"refused {refusal}"
+        return f"refused {refusal.message}"
     listener = _listener = Listener(service)
-    _home["running"] = key
+    _servers["running"] = _build
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
     try:
-        listener.listen(order["socket"])
+        listener.listen(config["socket"])
         threads.start(lambda: _serve(listener))
     except BaseException:
         listener.remove_files()
@@ -48,7 +52,7 @@ def _serve(listener: Listener) -> None:
     try:
         listener.run()
     finally:
-        with _home[posix.getpid()]:  # type: ignore[attr-defined]  # no bootstrap is in `start`
+        with _servers[posix.getpid()]:  # type: ignore[attr-defined]  # no bootstrap is in `start`
             _forget(listener)
 
 
@@ -56,30 +60,34 @@ def _forget(listener: Listener) -> None:
     global _listener
     if _listener is listener:
         _listener = None
-        _home.pop("running", None)
+        _servers.pop("running", None)
         atexit.unregister(_at_exit)
-        forkwarning.remove()
 
 
 def _at_exit() -> None:
     if _listener:
         _listener.remove_files()
-        changes.drop_shared(but=capture.routing)  # an evaluation may print until the very end
+        changes.undo_all(at_exit=True)
 
 
 def _after_fork() -> None:
     """The child has none of our threads, and must hold none of our sockets open."""
-    try:
-        forkwarning.remove()
+    with faults.contained("leaving a forked child"):
+        changes.undo_in_child()
         if listener := _listener:
             listener.close_descriptors()
-            changes.drop_shared()
             _forget(listener)
         for job in in_forked_child:
             job()
-    except Exception:  # CPython would print it in the app's log
-        pass
 
+
+def _probe() -> object:
+    from .probes import probe
+
+    return probe
+
+
+names.PROVIDED["probe"] = _probe
 
 # This cannot be unregistered. With no server it does nothing.
 posix.register_at_fork(after_in_child=_after_fork)

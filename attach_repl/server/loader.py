@@ -26,7 +26,7 @@ _private: "dict[str, Any]" = {}
 _importing: "list[int]" = []
 _unfinished: "dict[tuple[int, str], Any]" = {}
 
-_VERSION = "{}.{}".format(*sys.version_info) + "t" * ("t" in sys.abiflags)
+_VERSION = "{}.{}{}".format(*sys.version_info[:2], "t" if "t" in sys.abiflags else "")
 _STDLIB = (
     getattr(sys, "_stdlib_dir", None) or f"{sys.base_prefix}/{sys.platlibdir}/python{_VERSION}"
 )
@@ -37,21 +37,24 @@ _PATH = [
 ]
 
 
-def begin(**unpatched: object) -> None:
+def begin(build: str, **unpatched: object) -> None:
     _private.update(unpatched)
     _private[PACKAGE] = package = type(sys)(PACKAGE)
     package.__path__ = [__file__.rpartition("/")[0]]
     # Like the hooks of `lifecycle`, these cannot be unregistered, and do nothing once we are gone.
-    _private["posix"].register_at_fork(before=_before_fork, after_in_child=_importing.clear)
+    _private["posix"].register_at_fork(
+        before=lambda: _before_fork(build), after_in_child=_importing.clear
+    )
 
 
-def _before_fork() -> None:
+def _before_fork(build: str) -> None:
     try:
         _finish_imports()
         if sys.version_info >= (3, 12):
-            ours("runtime.forkwarning").expect(sys._getframe().f_back)
-    except Exception:  # CPython would print it in the app's log
-        pass
+            ours("runtime.forkwarning").expect(sys._getframe(1).f_back, build)
+    except Exception as error:  # CPython would print it in the app's log
+        if faults := _private.get(f"{PACKAGE}.runtime.faults"):
+            faults.record("preparing for a fork", error)
 
 
 def ours(name: str) -> "Any":

@@ -7,21 +7,24 @@ import posix
 import sys
 
 from . import lifecycle
-from .shared import unix
+from .shared import proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from .shared.config import Config
 
 
-def start(order: dict[str, Any], key: object) -> None:
+def start(config: Config) -> None:
     def in_this_process() -> None:
         pid = posix.getpid()
         vars(sys)["_attach_repl"].setdefault(pid, _thread.allocate_lock())
-        facts = {**order["facts"], "commands": [sys.orig_argv, *order["facts"]["commands"]]}
-        socket = b"%s/%d.sock" % (order["sockets"], pid)
-        own = {"facts": facts, "socket": socket, "started": _started(), "cwd": posix.getcwd()}
-        lifecycle.start(own, key)
+        facts = config["facts"].copy()
+        facts["commands"] = [sys.orig_argv, *facts["commands"]]
+        socket = b"%s/%d.sock" % (config["sockets"], pid)
+        started = proc.Stat("self").started
+        lifecycle.start(
+            {"facts": facts, "socket": socket, "started": started, "cwd": posix.getcwd()}
+        )
 
     def in_child() -> None:
         # subprocess runs the fork hooks for a preexec_fn, and is about to exec.
@@ -30,9 +33,3 @@ def start(order: dict[str, Any], key: object) -> None:
 
     lifecycle.in_forked_child.append(in_child)
     in_this_process()
-
-
-def _started() -> int:
-    """As `target.process` has it on Linux: clock ticks since boot."""
-    fields = unix.process_stat("self")
-    return int(fields[19]) if fields else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared import commands, devrule
 from ..state import invoking_uid
 from . import roles
@@ -27,10 +27,10 @@ def is_mine(process: Process) -> bool:
 
 def owner(process: Process) -> None:
     if not process.uids:
-        raise Failure("attach", f"process {process.pid} has exited.")
+        raise Failure(Kind.ATTACH, f"process {process.pid} has exited.")
     if not is_mine(process):
         raise Failure(
-            "refused",
+            Kind.REFUSED,
             f"process {process.pid} belongs to another user (real, effective and saved uid "
             f"{', '.join(map(str, process.uids))}; yours is {invoking_uid()}). "
             "Run attach-repl as the user who started it.",
@@ -41,7 +41,7 @@ def dev(process: Process) -> Facts:
     """The facts, if the dev rule accepts them and the process has not opted out."""
     found = facts(process)
     if refusal := judge(process, found)[1]:
-        raise Failure("refused", refusal)
+        raise Failure(Kind.REFUSED, refusal)
     return found
 
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 
-from ..errors import Failure
+from ..errors import Failure, Kind
+from ..server.shared.text import cut
 from . import checks, roles
 from .process import LINUX, Process, Table
 
-FOLLOWED = "is a supervisor; using its worker"
+
+class Followed(str):
+    """The note that a supervisor's PID led to its worker."""
 
 
 class NotYet(Failure):
     """A reload may be under way: it is worth looking again."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("attach", message)
+        super().__init__(Kind.ATTACH, message)
 
 
 def one(target: str, exact: bool) -> tuple[Process, list[str]]:
@@ -27,7 +30,9 @@ def one(target: str, exact: bool) -> tuple[Process, list[str]]:
     )
     if len(found) > 1:
         lines = "".join(f"\n  {process.pid}  {describe(process)}" for process in found)
-        raise Failure("usage", f"{target} has {len(found)} processes. Give the PID of one:{lines}")
+        raise Failure(
+            Kind.USAGE, f"{target} has {len(found)} processes. Give the PID of one:{lines}"
+        )
     down = [top for top in tops if not exact and not roles.leaves(top)]
     if down:
         raise NotYet(
@@ -35,7 +40,10 @@ def one(target: str, exact: bool) -> tuple[Process, list[str]]:
             "See the app's log for why it does not start; --exact reaches the supervisor itself."
         )
     if target.isdigit() and found != named:
-        return found[0], [f"{target} {FOLLOWED} {found[0].pid} (--exact turns this off)."]
+        note = (
+            f"{target} is a supervisor; using its worker {found[0].pid} (--exact turns this off)."
+        )
+        return found[0], [Followed(note)]
     return found[0], []
 
 
@@ -50,7 +58,7 @@ def describe(process: Process, width: int = 150) -> str:
     """Its command; for a worker, which may have a meaningless one, its supervisor's."""
     command = ([process, *roles.supervisors(process)])[-1].command or ["?"]
     text = " ".join(" ".join([os.path.basename(command[0]), *command[1:]]).split())
-    return text if len(text) <= width else text[: width - 3] + "..."
+    return cut(text, width)
 
 
 def pythons(table: Table) -> list[Process]:
@@ -70,15 +78,17 @@ def _named(target: str, table: Table) -> list[Process]:
 def by_pid(pid: int, table: Table) -> Process:
     process = table.get(pid)
     if pid == os.getpid():
-        raise Failure("usage", f"{pid} is attach-repl's own process. Give the app's PID.")
+        raise Failure(Kind.USAGE, f"{pid} is attach-repl's own process. Give the app's PID.")
     if process is None:
-        raise Failure("attach", f"there is no process {pid}. `attach-repl ls` lists yours.")
+        raise Failure(Kind.ATTACH, f"there is no process {pid}. `attach-repl ls` lists yours.")
     if process.thread_group != pid:
         raise Failure(
-            "attach", f"{pid} is a thread's id. Give its process, {process.thread_group}."
+            Kind.ATTACH, f"{pid} is a thread's id. Give its process, {process.thread_group}."
         )
     if process.is_gone():
-        raise Failure("attach", f"process {pid} has exited: it is a zombie. Start the app again.")
+        raise Failure(
+            Kind.ATTACH, f"process {pid} has exited: it is a zombie. Start the app again."
+        )
     checks.owner(process)
     return process
 
@@ -95,10 +105,10 @@ def _by_port(port: int, table: Table) -> list[Process]:
         else set()
     )
     if owners - set(checks.own_uids()):
-        raise Failure("refused", f"port {port} belongs to another user's process.")
+        raise Failure(Kind.REFUSED, f"port {port} belongs to another user's process.")
     if owners:
         raise Failure(
-            "attach",
+            Kind.ATTACH,
             f"what listens on port {port} is no Python process that we can see. If it is a proxy "
             "or a container, give the app's own port or PID; `attach-repl doctor` can help.",
         )
@@ -107,13 +117,13 @@ def _by_port(port: int, table: Table) -> list[Process]:
         if roles.workers(process) is not None and roles.reloads(process):
             if not any(leaf.listeners for leaf in roles.leaves(process)):
                 raise NotYet(f"{message} The reloader {process.pid} serves no port: see its log.")
-    raise Failure("attach", message)
+    raise Failure(Kind.ATTACH, message)
 
 
 def _by_folder(target: str, table: Table) -> list[Process]:
     folder = os.path.realpath(target)
     if not os.path.isdir(folder):
-        raise Failure("usage", f"{target} is no folder. A target is a PID, :PORT or a folder.")
+        raise Failure(Kind.USAGE, f"{target} is no folder. A target is a PID, :PORT or a folder.")
     me = table.get(os.getpid())
     candidates = [one for one in pythons(table) if not (me and one in me.ancestors)]
     inside = [
@@ -129,7 +139,7 @@ def _by_folder(target: str, table: Table) -> list[Process]:
         for wanted in (("supervisor", "worker", "server"), ("kernel", "script")):
             if found := [process for process in near if roles.role(process) in wanted]:
                 return found
-    raise Failure("attach", f"no Python app of yours runs from {folder}. See `attach-repl ls`.")
+    raise Failure(Kind.ATTACH, f"no Python app of yours runs from {folder}. See `attach-repl ls`.")
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import psutil
 
-from ..server.shared import commands, unix
+from ..server.shared import commands, proc, unix
 from . import sockets
 
 TYPE_CHECKING = False  # importing `typing` would add a tenth to a call by port
@@ -54,12 +54,12 @@ class Process:
     def started(self) -> int:
         """With the pid, its identity. Ticks since boot do not move when the clock is set."""
         if LINUX:
-            return int((unix.process_stat(self.pid)[19:20] or [b"0"])[0])
+            return proc.Stat(self.pid).started
         return int(self._ask(self._process.create_time, 0.0) * 100)
 
     def age(self) -> float:
         if sys.platform == "linux":
-            return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+            return proc.age(self.started)
         else:
             return time.time() - self.started / 100
 
@@ -73,18 +73,14 @@ class Process:
         dead = (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
         if self._ask(self._process.status, psutil.STATUS_DEAD) in dead:
             return True
-        return LINUX and bool(
-            int((unix.process_stat(self.pid)[6:7] or [b"4"])[0]) & 4
-        )  # PF_EXITING
+        return LINUX and proc.Stat(self.pid).is_exiting
 
     def is_running(self) -> bool:
         """Is any of its threads at work, as opposed to waiting?"""
         if not LINUX:
             return self._ask(self._process.status, "") == psutil.STATUS_RUNNING
-        tasks: list[str] = self._ask(lambda: os.listdir(f"/proc/{self.pid}/task"), [])
-        return any(
-            unix.process_stat(f"{self.pid}/task/{tid}")[:1] in ([b"R"], [b"D"]) for tid in tasks
-        )
+        threads = (proc.thread(self.pid, tid) for tid in proc.threads(self.pid))
+        return any(proc.Stat(thread).state in ("R", "D") for thread in threads)
 
     @cached_property
     def thread_group(self) -> int:
@@ -126,7 +122,7 @@ class Process:
     @cached_property
     def has_terminal(self) -> bool:
         if LINUX:  # psutil would stat every terminal in /dev to find its name
-            return unix.process_stat(self.pid)[4:5] not in ([], [b"0"])
+            return proc.Stat(self.pid).has_terminal
         return self._ask(self._process.terminal, None) is not None
 
     @cached_property

@@ -28,7 +28,7 @@ def _evaluate(pid: int, number: int) -> None:
     client = Client(str(pid), attach_timeout=30)
     answer = client.evaluate(f"{number} + (rounds >= 0)")
     client.close()
-    assert answer.done.get("repr") == str(number + 1), answer.to_json()
+    assert answer.outcome.repr == str(number + 1), answer.to_json()
 
 
 def _detach(pid: int) -> bool:

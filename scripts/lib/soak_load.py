@@ -16,6 +16,7 @@ import psutil
 
 from attach_repl.client import auditlog
 from attach_repl.client.call import Client
+from attach_repl.server.shared.messages import Options
 from attach_repl.state import Folder
 
 from . import toolchain
@@ -39,17 +40,17 @@ def _one(kind: str, token: str, named: Client, plain: Client, last: list[str]) -
     """One evaluation, whose answer must be this caller's."""
     if kind == "session":
         answer = named.evaluate(f"was = globals().get('mine', ''); mine = {token!r}; was")
-        assert answer.done.get("repr") == repr(last[0]), answer.to_json()
+        assert answer.outcome.repr == repr(last[0]), answer.to_json()
         last[0] = token
     elif kind == "print":
         answer = plain.evaluate(f"for _ in range(3): print({token!r})")
         assert "".join(answer.stdout) == f"{token}\n" * 3, answer.to_json()
     elif kind == "error":
         answer = plain.evaluate(f"raise ValueError({token!r})")
-        assert (answer.kind, answer.done["message"]) == ("exception", token), answer.to_json()
+        assert (answer.kind, answer.outcome.message) == ("exception", token), answer.to_json()
     elif kind == "timeout":
-        answer = named.evaluate(f"while {token!r}: pass", timeout=0.02)
-        assert answer.kind == "timeout" and "still_running" not in answer.done, answer.to_json()
+        answer = named.evaluate(f"while {token!r}: pass", Options(timeout=0.02))
+        assert answer.kind == "timeout" and not answer.outcome.still_running, answer.to_json()
     elif kind == "kill":
         plain.close()  # so that there is room for its connection
         code = f"print({token!r})\nwhile True: time.sleep(0.001)"
@@ -63,7 +64,7 @@ def _one(kind: str, token: str, named: Client, plain: Client, last: list[str]) -
         answer = plain.evaluate(
             f"await asyncio.sleep(0, {token!r})" if kind == "await" else repr(token)
         )
-        assert answer.done.get("repr") == repr(token), answer.to_json()
+        assert answer.outcome.repr == repr(token), answer.to_json()
 
 
 def _client(pid: int, number: int, tokens: list[str], last: list[str], seed: int) -> list[str]:

@@ -159,11 +159,18 @@ def _cached(name: str, version: str, *packages: object, pins: Path = _PINS) -> P
     return folder / "bin"
 
 
+def _version() -> str:
+    text = (ROOT / "attach_repl/server/shared/protocol.py").read_text()
+    return text.partition('VERSION = "')[2].partition('"')[0]
+
+
 @functools.cache
 def dev() -> Path:
     """The checkers, and this checkout installed in place."""
     checkout = hashlib.sha256(bytes(ROOT)).hexdigest()[:8]
-    return _cached(f"dev-{checkout}", MAIN, "-r", ROOT / "requirements" / "dev.txt", "-e", ROOT)
+    return _cached(
+        f"dev-{checkout}-{_version()}", MAIN, "-r", ROOT / "requirements" / "dev.txt", "-e", ROOT
+    )
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import Failure
+from ...errors import Failure, Kind
 from ..arguments import Arguments
 from ..mcp import NEEDS_EXTRA
 from ..terminal import output
@@ -40,7 +40,7 @@ class Change(NamedTuple):
 def run(arguments: Arguments) -> int:
     project = Path(os.path.realpath(arguments.words[0] if arguments.words else "."))
     if not project.is_dir():
-        raise Failure("usage", f"{project} is no folder.")
+        raise Failure(Kind.USAGE, f"{project} is no folder.")
     command = _command()
     wanted: dict[str, Callable[[str], str]] = {
         ".claude/skills/attach-repl/SKILL.md": _skill,
@@ -104,7 +104,7 @@ def _plan(project: Path, name: str, edit: Callable[[str], str]) -> Change:
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or error
         message = f"cannot update {name}: {why}. Nothing was changed; fix that and run it again."
-        raise Failure("usage", message) from None
+        raise Failure(Kind.USAGE, message) from None
     return Change(name, path, action, before, after, data)
 
 
@@ -133,4 +133,4 @@ def _write(change: Change) -> None:
                 shutil.copymode(path, draft)
                 draft.replace(path)
     except OSError as error:
-        raise Failure("usage", f"cannot write {change.name}: {error.strerror}.") from None
+        raise Failure(Kind.USAGE, f"cannot write {change.name}: {error.strerror}.") from None

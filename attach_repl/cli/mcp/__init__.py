@@ -6,7 +6,7 @@ import os
 import signal
 
 from ...client.call import parse_pid
-from ...errors import Failure
+from ...errors import Failure, Kind
 from ..arguments import Arguments
 from ..terminal import output
 
@@ -22,7 +22,7 @@ def run(arguments: Arguments) -> int:
     try:
         from mcp.server import MCPServer  # noqa: F401  (absent from the SDK's 1.x too)
     except ImportError:
-        raise Failure("usage", NEEDS_EXTRA) from None
+        raise Failure(Kind.USAGE, NEEDS_EXTRA) from None
     from .tools import build
 
     # The SDK would go on waiting for stdin. Our sockets close with us, which stops evaluations.

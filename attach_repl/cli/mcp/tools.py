@@ -14,9 +14,11 @@ from pydantic import Field
 
 from ...client import diagnose, pasted, reach
 from ...client.answer import Answer
-from ...client.call import MAX_OUTPUT, TIMEOUT, Client, parse_pid
-from ...errors import Failure
+from ...client.call import Client, parse_pid
+from ...errors import Failure, Kind
 from ...server.shared import protocol
+from ...server.shared.messages import Options
+from ...server.shared.text import cut
 from ...target import find
 from .. import teaching
 from ..terminal import tables
@@ -87,10 +89,10 @@ def build(default: str, attach_timeout: float) -> MCPServer:
         ] = None,
         timeout: Annotated[
             float, Field(gt=0, le=_LONGEST_WAIT, description="Seconds until it is stopped.")
-        ] = TIMEOUT,
+        ] = Options.timeout,
         max_output: Annotated[
             int, Field(gt=0, le=_MOST_OUTPUT, description="Cap on the reply, in characters.")
-        ] = MAX_OUTPUT,
+        ] = Options.max_output,
         main_thread: Annotated[
             bool, Field(description="Run on the app's main thread; the app waits meanwhile.")
         ] = False,
@@ -101,9 +103,11 @@ def build(default: str, attach_timeout: float) -> MCPServer:
         except Failure as failure:
             raise ToolError(failure.message) from None
 
+        options = Options(timeout=timeout, max_output=max_output, main_thread=main_thread)
+
         def work() -> Answer:
             try:
-                return client.evaluate(pasted.clean(code), timeout, max_output, main_thread)
+                return client.evaluate(pasted.clean(code), options)
             finally:
                 client.close()
 
@@ -153,7 +157,7 @@ def _target(given: str | int | None, default: str) -> str:
         # Some agents start their servers there, and any app at all would count as the project's.
         if find.is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(target)):
             raise Failure(
-                "usage",
+                Kind.USAGE,
                 f"this server runs in {os.path.realpath(target)}, which is no project's folder. "
                 "Give a `target` from list_processes, or start it as `attach-repl mcp FOLDER`.",
             )
@@ -162,31 +166,31 @@ def _target(given: str | int | None, default: str) -> str:
 
 def _reply(answer: Answer) -> str:
     """As the command prints it, in one text."""
-    done, printed = answer.done, "".join(answer.stdout)
+    outcome, printed = answer.outcome, "".join(answer.stdout)
     parts = [printed, answer.stderr and "[stderr]\n" + "".join(answer.stderr)]
-    if answer.kind == "exception":
+    if answer.kind == Kind.EXCEPTION:
         parts.append(f"!! {answer.headline}")
     elif answer.kind:
-        parts.append(f"[{answer.kind}] {_in_our_terms(done['message'])}")
-    elif "repr" in done and not (printed and done["type"] == "NoneType"):
-        parts.append(f"=> {done['repr']}")
-    parts.append(done.get("traceback", ""))
+        parts.append(f"[{answer.kind}] {_in_our_terms(outcome.message)}")
+    elif outcome.repr is not None and not (printed and outcome.type == "NoneType"):
+        parts.append(f"=> {outcome.repr}")
+    parts.append(outcome.traceback)
     parts += [f"[note] {_in_our_terms(note)}" for note in answer.notes[:20]]
     text = "\n".join(str(part).removesuffix("\n") for part in parts if part)
-    return tables.fit(text, 2 * _MOST_OUTPUT) or "Done; the code printed nothing and has no value."
+    return cut(text, 2 * _MOST_OUTPUT) or "Done; the code printed nothing and has no value."
 
 
 def _in_our_terms(message: str) -> str:
-    """The fixes in our messages name the command's options."""
+    """Our messages name the command's options and commands, which have other names here."""
     for option in ("--timeout", "--max-output", "--main-thread", "--exact"):
         message = message.replace(option, f"`{option[2:].replace('-', '_')}`")
-    return message.replace("`attach-repl ls`", "list_processes").replace(" See --help.", "")
+    return message.replace("`attach-repl ls`", "list_processes")
 
 
 def _listing(found: list[dict[str, Any]], project: str) -> str:
     found.sort(key=lambda entry: not find.is_within(entry["folder"], project))
     blocks: list[str] = []
-    room = MAX_OUTPUT
+    room = Options.max_output
     for entry in found:
         facts = [entry["role"], f"Python {entry['python']}"]
         facts += [f"port {port}" for port in entry["ports"][:5]]
@@ -197,7 +201,7 @@ def _listing(found: list[dict[str, Any]], project: str) -> str:
             f"{entry['summary']} (in {entry['folder']})",
             f"{'dev' if entry['dev'] else 'refused'}: {entry['reason']}",
         ]
-        block = "\n  ".join(tables.fit(tables.one_line(line), 400) for line in lines)
+        block = "\n  ".join(cut(tables.one_line(line), 400) for line in lines)
         if (room := room - len(block) - 1) < 0:
             blocks.append(f"... and {len(found) - len(blocks)} more.")
             break

@@ -8,11 +8,12 @@ import threading
 from ...api import LastingClient
 from ...client import pasted
 from ...client.call import parse_pid
-from ...errors import Failure
-from ...server.shared import protocol
+from ...errors import Failure, Kind
+from ...server.shared.messages import About, Complete, Completions, Note, Status, Text
 from ...target import find, roles
 from ..arguments import Arguments
 from ..terminal import output, tables
+from ..terminal.progress import show_attaching
 from . import editing
 from .completer import LiveCompleter
 from .history import PrivateHistory
@@ -36,7 +37,7 @@ _QUESTION = re.compile(r"([^#?\n][^#\n]*?)(\?\??)")
 
 def run(arguments: Arguments) -> int:
     if arguments.json:
-        raise Failure("usage", "--json needs code to evaluate; the prompt has no JSON form.")
+        raise Failure(Kind.USAGE, "--json needs code to evaluate; the prompt has no JSON form.")
     prompt = Prompt(arguments)
     prompt.greet()
     read = editing.reader(LiveCompleter(prompt.complete), PrivateHistory())
@@ -67,26 +68,26 @@ class Prompt:
 
     def greet(self) -> None:
         client = self._client
-        output.show_attaching(client)
+        show_attaching(client)
         asked = client.target == self._given
-        status = client.request("status", {}, output.Printer().stream if asked else None)
-        client.news()
-        facts = [f"Python {status['python']}", status["frameworks"]]
+        status = client.ask(Status(), About, output.Printer().stream if asked else None)
+        client.restart_note()
+        facts = [f"Python {status.python}", status.frameworks]
         if self._arguments.session:
             facts.append(f"session {self._arguments.session}")
-        title = f"Process {client.pid} ({status['program']}): {', '.join(filter(None, facts))}"
+        title = f"Process {client.pid} ({status.program}): {', '.join(filter(None, facts))}"
         output.write(output.paint(tables.wrap(tables.one_line(title)), output.BOLD) + "\n")
         output.write(output.paint(tables.wrap(_HINT), output.DIM) + "\n")
 
-    def complete(self, fields: protocol.Fields) -> protocol.Fields:
+    def complete(self, question: Complete) -> Completions:
         """Empty if the app is slow to answer, since the editor cannot return before this does."""
-        reply: protocol.Fields = {}
+        replies = [Completions()]
 
         def ask() -> None:
             if self._turn.acquire(timeout=_COMPLETES_WITHIN):
                 try:
                     self._client.on_attaching = lambda begins: None  # the editor has the screen
-                    reply.update(self._client.request("complete", fields))
+                    replies.append(self._client.ask(question, Completions))
                 except Failure:  # the next evaluation says why
                     pass
                 finally:
@@ -95,37 +96,31 @@ class Prompt:
         thread = threading.Thread(target=ask, daemon=True)
         thread.start()
         thread.join(_COMPLETES_WITHIN)
-        return reply.copy()
+        return replies[-1]
 
     def evaluate(self, code: str) -> None:
         client, arguments, printer = self._client, self._arguments, output.Printer()
         if question := _QUESTION.fullmatch(code.strip()):
             code = f"# {question[0]}\n__describe__((\n{question[1]}\n), {question[2] == '??'})"
 
-        def tell_news() -> None:
-            if news := client.news():
-                printer.stream("note", news)
+        def note_restart() -> None:
+            if note := client.restart_note():
+                printer.stream(Note(text=note))
 
-        def stream(op: str, text: str) -> None:
-            if op == "note" and find.FOLLOWED in text:
-                return  # the news of the reload says it better
-            tell_news()
-            printer.stream(op, text)
+        def stream(message: Text) -> None:
+            if isinstance(message.text, find.Followed):
+                return  # the note on the reload says it better
+            note_restart()
+            printer.stream(message)
 
         self._turn.acquire()
         try:
-            output.show_attaching(client)
-            answer = client.evaluate(
-                code,
-                arguments.timeout,
-                arguments.max_output,
-                arguments.main_thread,
-                stream=stream,
-                aside=bool(question),
-            )
+            show_attaching(client)
+            options = arguments.options().replace(aside=bool(question))
+            answer = client.evaluate(code, options, stream)
             if client.was_stopped_here(answer):
                 output.write("\r", 2)  # over the terminal's ^C
-            tell_news()
+            note_restart()
             printer.finish(answer)
         finally:
             self._turn.release()

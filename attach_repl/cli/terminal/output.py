@@ -6,10 +6,12 @@ import os
 import sys
 import time
 
+from ...errors import Kind
+from ...server.shared.messages import Note, Stdout, Text
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ...client.answer import Answer
-    from ...client.call import Client
 
 RED, GREEN, YELLOW, DIM, BOLD = "31", "32", "33", "2", "1"
 
@@ -41,18 +43,6 @@ def write_json(document: object) -> None:
     write(dumps(document) + "\n")
 
 
-def show_attaching(client: Client) -> None:
-    """Give a sign of life, on a terminal, whenever this client has to wait for an attach."""
-
-    def show(begins: bool) -> None:
-        if os.isatty(2) and os.environ.get("TERM") != "dumb":
-            from . import spinner
-
-            spinner.show(client.target, begins)
-
-    client.on_attaching = show
-
-
 class Printer:
     """Prints one answer: what streams as it comes, and then its end."""
 
@@ -61,12 +51,13 @@ class Printer:
         self._printed = False
         self._mid_line: set[int] = set()
 
-    def stream(self, op: str, text: str) -> None:
-        if op == "note":
+    def stream(self, message: Text) -> None:
+        text = message.text
+        if isinstance(message, Note):
             self._end_line(2)
             note(text)
         elif text:
-            fd = 1 if op == "stdout" else 2
+            fd = 1 if isinstance(message, Stdout) else 2
             write(text, fd)
             self._printed = True
             (self._mid_line.discard if text.endswith("\n") else self._mid_line.add)(fd)
@@ -83,18 +74,18 @@ class Printer:
 
     def finish(self, answer: Answer) -> int:
         """Returns the exit code."""
-        done = answer.done
+        outcome = answer.outcome
         if self._as_json:
             write(answer.to_json() + "\n")
         elif answer.kind:
             self._end_line(2)
-            if answer.kind == "exception":
+            if answer.kind == Kind.EXCEPTION:
                 write(paint(f"!! {answer.headline}", RED, 2) + "\n", 2)
             else:
-                note(done["message"], RED)
-            if done.get("traceback"):
-                write(done["traceback"] + "\n", 2)
-        elif "repr" in done and not (self._printed and done["type"] == "NoneType"):
+                note(outcome.message, RED)
+            if outcome.traceback:
+                write(outcome.traceback + "\n", 2)
+        elif outcome.repr is not None and not (self._printed and outcome.type == "NoneType"):
             self._end_line(1)
-            write(f"{paint('=>', GREEN)} {done['repr']}\n")
+            write(f"{paint('=>', GREEN)} {outcome.repr}\n")
         return answer.exit_code

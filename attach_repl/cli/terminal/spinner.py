@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 
+from ...server.shared.text import cut
 from . import output, tables
 
 _QUIET_FOR = 0.4
@@ -37,7 +38,7 @@ def _spin(target: str, over: threading.Event) -> None:
     began = time.monotonic()
     if over.wait(_QUIET_FOR):
         return
-    name = tables.fit(tables.one_line(target), 30, keep_end=True)
+    name = cut(tables.one_line(target), 30, keep_end=True)
     try:
         for spoke in itertools.cycle("|/-\\"):
             line = f"{spoke} attaching to {name}, {time.monotonic() - began:.0f} s; Ctrl-C gives up"

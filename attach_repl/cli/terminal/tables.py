@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import textwrap
 
+from ...server.shared.text import cut
 from . import output
 
 
@@ -24,18 +25,12 @@ def wrap(text: str) -> str:
     return textwrap.fill(text, width(), break_long_words=False, break_on_hyphens=False)
 
 
-def fit(text: str, room: int, keep_end: bool = False) -> str:
-    if len(text) <= room:
-        return text
-    return "..." + text[len(text) - room + 3 :] if keep_end else text[: max(room - 3, 0)] + "..."
-
-
 def lines(head: list[str], rows: list[list[str]], keep_end: bool = False) -> list[str]:
     """The header and one line for each row. The last column is cut to fit."""
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)][:-1]
     room = max(width() - sum(widths) - 2 * len(widths), 12)
     laid = [
-        "  ".join([*map(str.ljust, row, widths), fit(row[-1], room, keep_end)]).rstrip()
+        "  ".join([*map(str.ljust, row, widths), cut(row[-1], room, keep_end=keep_end)]).rstrip()
         for row in [head, *rows]
     ]
     return [output.paint(laid[0], output.BOLD), *laid[1:]]

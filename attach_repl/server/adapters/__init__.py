@@ -1,84 +1,92 @@
-"""One adapter for each framework. An adapter loads only once the app has imported its framework.
+"""All that we know of particular libraries: one `Adapter` for each.
 
-An adapter defines any of these hooks; all but `enter` are generators:
-
-    describe()                     the framework's name and version
-    settings()                     facts for the dev rule
-    applications()                 the live application objects
-    lookup(name), names()          what bare names mean to the framework
-    enter(workspace)               before an evaluation; may return a context manager to hold
-    open_transactions(workspace)   after an evaluation
-
-And for the probes (docs/extending.md has the details):
-
-    served()                       the callables that servers hand their requests to
-    spawner()                      what starts a request, if the app's are not threads
-    prepare(request)               fit a probe's request to the app; yields what to call after it
-    record_queries(run)            send queries through `run`; yields what undoes that
-    catch_errors(report)           `report` what requests raise; yields what undoes that
-    routes(), middleware()         the app as it is assembled
-    caches()                       each cache, and how to read it
-    unwrap(function)               what a function that the framework made stands for
-    harmless_reprs()               the modules whose `__repr__` methods load nothing
-
-Every attach loads the adapters, so a probe's hook imports what it needs when it is called.
+An adapter loads only once the app has imported its library. Every attach to such an app loads it,
+so a hook imports what is costly when it is called.
 """
 
 from __future__ import annotations
 
 import sys
 
-from ..inspect import app
+from ..inspect import app, hints
+from ..inspect.errors import ProbeError
+from ..runtime import control, faults
+from .base import Adapter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+    from collections.abc import Callable, Iterable
+    from typing import TypeVar
 
-    from ..evaluate.session import Workspace
+    T = TypeVar("T")
 
-# Each adapter, and the modules that show that the app uses it.
+# For each module that shows a library's use: a class that the real module has and a mock of it
+# lacks, and the file whose ADAPTER knows the library.
 _SIGNS = {
-    "django.conf": "django",
-    "flask": "flask",
-    "gevent.hub": "gevent",
-    "sqlalchemy": "sqlalchemy",
-    **dict.fromkeys(("starlette.applications", "uvicorn.config", "aiohttp.web"), "asgi"),
-    **dict.fromkeys(("wsgiref.simple_server", "werkzeug.serving", "gunicorn.workers.base"), "wsgi"),
+    "django.conf": ("LazySettings", "frameworks.django"),
+    "flask": ("Flask", "frameworks.flask"),
+    "gevent.hub": ("Hub", "servers.gevent"),
+    "starlette.applications": ("Starlette", "frameworks.starlette"),
+    "aiohttp.web": ("Application", "frameworks.aiohttp"),
+    "sqlalchemy": ("Column", "storage.sqlalchemy"),
+    "jinja2": ("Template", "frameworks.jinja"),
+    "uvicorn.config": ("Config", "servers.uvicorn"),
+    "wsgiref.simple_server": ("WSGIServer", "servers.wsgi"),
+    "werkzeug.serving": ("BaseWSGIServer", "servers.wsgi"),
+    "gunicorn.workers.base": ("Worker", "servers.wsgi"),
 }
+_by_file: dict[str, Adapter] = {}
+_mocks_noted: set[str] = set()
 
 
-def adapters() -> list[Any]:
-    found = {
-        _SIGNS[sign]: None for sign in filter(sys.modules.__contains__, _SIGNS) if app.loaded(sign)
-    }
-    return [__import__(name, globals(), None, ["*"], 1) for name in found]
+def active() -> list[Adapter]:
+    """The adapters of the libraries that the app has imported."""
+    found: dict[str, Adapter] = {}
+    for sign in filter(sys.modules.__contains__, _SIGNS):
+        class_name, file = _SIGNS[sign]
+        if (module := app.loaded(sign)) is None:
+            continue
+        if issubclass(type(app.members(module).get(class_name)), type):
+            found[file] = _by_file.get(file) or _load(file)
+        elif sign not in _mocks_noted and control.current.get():
+            _mocks_noted.add(sign)
+            control.note(f"`{sign}` is not the real library here, so our support for it is off.")
+    return list(found.values())
 
 
-def each(hook: str, *arguments: object) -> Iterator[Any]:
-    """What the adapters' `hook` yields."""
-    for adapter in adapters():
-        if hasattr(adapter, hook):
-            yield from getattr(adapter, hook)(*arguments)
+def _load(file: str) -> Adapter:
+    adapter: Adapter = __import__(file, globals(), None, ["ADAPTER"], 1).ADAPTER
+    return _by_file.setdefault(file, adapter)
 
 
-def collect(hook: str, *arguments: object) -> list[Any]:
-    return list(each(hook, *arguments))
+def collect(hook: Callable[[Adapter], Iterable[T] | None]) -> list[T]:
+    """What a hook of every active adapter gives: `collect(lambda one: one.routes())`.
+
+    An adapter that raises costs only its own part, and the client gets a note.
+    """
+    found: list[T] = []
+    for adapter in active():
+        try:
+            found.extend(hook(adapter) or ())
+        except ProbeError:
+            raise
+        except Exception as error:
+            faults.record(f"the adapter for {adapter.name}", error)
+            control.note(
+                f"our support for {adapter.name} failed ({faults.describe(error)}), "
+                "so what depends on it is missing here."
+            )
+    return found
 
 
-class entered:
-    """Every adapter's `enter`, for the length of one evaluation."""
+def applications() -> list[object]:
+    found = collect(lambda adapter: adapter.applications())
+    return found or collect(lambda adapter: adapter.fallback_applications())
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._held: list[Any] = []
 
-    def __enter__(self) -> None:
-        wanted = [one.enter(self._workspace) for one in adapters() if hasattr(one, "enter")]
-        for context in filter(None, wanted):
-            context.__enter__()
-            self._held.append(context)
+def any_has(hook: Callable[..., object]) -> bool:
+    """Does an active adapter override this hook, such as `Adapter.record_queries`?"""
+    return any(getattr(type(adapter), hook.__name__) is not hook for adapter in active())
 
-    def __exit__(self, *_: object) -> None:
-        while self._held:
-            self._held.pop().__exit__(None, None, None)
+
+hints.of_adapters = collect

@@ -14,16 +14,18 @@ import _weakref
 import sys
 import time
 
-from ..runtime import changes, threads
+from ..runtime import threads
+from ..runtime.changes import Changes, Shared
 from ..shared import protocol
+from ..shared.messages import Stderr, Stdout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from ..net.peer import Peer
     from ..runtime.stopping import Stopper
+    from .recipient import Recipient
 
 _NAMES = ("stdin", "stdout", "stderr")
 _NO_CAP = 1 << 62
@@ -32,6 +34,7 @@ _MAX_OUTBOX = 1 << 20
 
 current: _contextvars.ContextVar[Output | None] = _contextvars.ContextVar("output", default=None)
 _open: dict[str, Output] = {}  # by the file name of the evaluated code
+_leftovers = Changes(outlasts_exit=True)
 _routers: dict[tuple[str, int], _Router] = {}
 
 
@@ -42,15 +45,16 @@ class Output:
     the value or the exception.
     """
 
-    def __init__(self, peer: Peer, stopper: Stopper, cap: int, filename: str) -> None:
+    def __init__(self, client: Recipient, stopper: Stopper, cap: int, filename: str) -> None:
         self.closed = False
         self.dropped = 0
-        self.room = cap or _NO_CAP  # what has not been sent yet
+        self.chars_left = cap or _NO_CAP  # what has not been sent yet
         self.streams: dict[str, _Stream] = {}  # made when first used
         self._held_back = cap // 4
         self._waiting: list[list[str]] = []  # stream and text, in order
         self._waiting_size = 0
-        self._peer = peer
+        self._client = client
+        self._changes = Changes(outlasts_exit=True)
         self.stopper = stopper
         self.filename = filename
         self._lock = _thread.RLock()  # re-entrant, since a __del__ may print in the middle
@@ -58,14 +62,14 @@ class Output:
     def __enter__(self) -> None:
         current.set(self)
         _open[self.filename] = self
-        routing.__enter__()
+        self._changes.use(_routing)
 
     def __exit__(self, *_: object) -> None:
         while self.streams:  # which hold the routers
             self.streams.popitem()[1].buffer.finish()
         _open.pop(self.filename, None)
         current.set(None)
-        routing.__exit__()
+        self._changes.undo()
 
     @property
     def is_over(self) -> bool:
@@ -77,10 +81,10 @@ class Output:
         if stopper.reason and stopper.thread == _thread.get_ident():
             self._stop_if_safe()
         for start in range(0, len(text) or 1, _CHUNK):
-            if self.closed or self._waiting_size >= self.room:
+            if self.closed or self._waiting_size >= self.chars_left:
                 self.dropped += len(text) - start
                 break
-            while len(self._peer.outbox) > _MAX_OUTBOX and not stopper.reason:
+            while len(self._client.outbox) > _MAX_OUTBOX and not stopper.reason:
                 time.sleep(0.01)
             stopper.shielded(self._add, stream, text[start : start + _CHUNK], flush)
 
@@ -92,7 +96,7 @@ class Output:
     def _add(self, stream: str, text: str, flush: bool) -> None:
         text = protocol.printable(text)
         with self._lock:
-            kept = text[: self.room - self._waiting_size]
+            kept = text[: self.chars_left - self._waiting_size]
             self.dropped += len(text) - len(kept)
             self._waiting_size += len(kept)
             if self._waiting and self._waiting[-1][0] == stream:
@@ -100,7 +104,7 @@ class Output:
             elif kept:
                 self._waiting.append([stream, kept])
             if flush or "\n" in kept or self._waiting_size > 8192:
-                self._send(self.room - self._held_back)
+                self._send(self.chars_left - self._held_back)
 
     def _send(self, most: int) -> None:
         while self._waiting and most > 0:
@@ -109,15 +113,15 @@ class Output:
                 self._waiting.insert(0, [stream, text[most:]])
                 text = text[:most]
             most -= len(text)
-            self.room -= len(text)
+            self.chars_left -= len(text)
             self._waiting_size -= len(text)
-            self._peer.send(stream, {"text": text})
+            self._client.send(Stdout(text=text) if stream == "stdout" else Stderr(text=text))
 
     def close(self, answer_size: int) -> None:
         """Send what was held back, as far as an answer of that size leaves room."""
         with self._lock:
             self.closed = True
-            self._send(self.room - answer_size)
+            self._send(self.chars_left - answer_size)
             self.dropped += self._waiting_size
 
 
@@ -246,7 +250,10 @@ class _Router:
         return type(self._stream())  # for the app's isinstance checks
 
 
-def _route() -> Callable[[], None]:
+def _route(changes: Changes) -> None:
+    changes.add(_unroute)
+    if not _leftovers.seconds_left:  # the app may save a router now, and put it back later
+        _leftovers.add(_unroute)
     for name in _NAMES:
         stream = getattr(sys, name, None)
         if type(stream) is not _Router:  # else the app saved ours and has put it back
@@ -254,8 +261,6 @@ def _route() -> Callable[[], None]:
             router = _routers.get(key) or _routers.setdefault(key, _Router(name))
             object.__setattr__(router, "_real", stream)
             setattr(sys, name, router)
-    changes.at_detach(_unroute)
-    return _unroute
 
 
 def _unroute() -> None:
@@ -277,4 +282,4 @@ def _loosen(router: _Router) -> None:
         pass
 
 
-routing = changes.Shared(_route)
+_routing = Shared(_route, outlasts_exit=True)

@@ -24,7 +24,7 @@ def show(subject: Any, in_full: bool = False) -> None:
         inner = subject.fget
     signature = _try(inspect.signature, subject) if callable(subject) else None
     name = getattr(subject, "__name__", "") if is_definition else ""
-    keyword = "async " * bool(is_definition and _try(inspect.iscoroutinefunction, subject))
+    keyword = "async " if is_definition and _try(inspect.iscoroutinefunction, subject) else ""
     facts = {
         "Signature": signature and f"{keyword}{name}{signature}",
         "Type": render.type_name(type(subject)),

@@ -7,12 +7,16 @@ begun when it is stopped, or will not end.
 from __future__ import annotations
 
 import _thread
+import posix
 import time
 
 from .. import adapters
 from ..inspect import render, source
-from ..runtime import stopping, threads
+from ..runtime import control, faults, stopping, threads
+from ..runtime.changes import Changes
 from ..shared import audit, jsontext
+from ..shared.kinds import Kind
+from ..shared.messages import Note, Options, Outcome, WakeMain
 from . import capture, names
 
 TYPE_CHECKING = False
@@ -20,65 +24,67 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from ..net.peer import Peer
-    from ..shared.protocol import Fields
-    from .session import Workspace
+    from ..runtime.workspace import Workspace
+    from .recipient import Recipient
 
 _NOTHING = object()
 
 
-class Evaluation:
-    def __init__(self, peer: Peer, request: Fields, identity: str) -> None:
-        self.id = identity
-        self.code = request["code"]
-        self.peer = peer
-        self.stopper = stopping.Stopper()
-        self.finished = False
-        self.abandoned = False
-        self.doing = "the evaluation"  # completes "... timed out"
-        self._request = request
-        self._began = time.monotonic()
-        self._timeout = float(request.get("timeout", 0))
-        cap = int(request.get("max_output", 0))
-        if not (self._timeout >= 0 and cap >= 0):
+class Evaluation(control.Control):
+    def __init__(self, client: Recipient, code: str, options: Options) -> None:
+        super().__init__()
+        if not (options.timeout >= 0 and options.max_output >= 0):
             raise ValueError("timeout and max_output must not be negative")
-        self.next_look = self._began + self._timeout if self._timeout else None
+        self.id = f"{posix.getpid()}-{time.time_ns():x}"
+        self.abandoned = False  # it could not be stopped, and the listener has answered for it
+        self._client, self._code, self._options = client, code, options
+        self._began = time.monotonic()
+        self.next_look = self._began + options.timeout if options.timeout else None
         self._filename = source.new_filename()
-        self._output = capture.Output(peer, self.stopper, cap, self._filename)
-        self._start = _thread.allocate_lock()  # whoever takes these first may start, or answer
-        self._answer = _thread.allocate_lock()
+        self._output = capture.Output(client, self.stopper, options.max_output, self._filename)
+        self._notes: set[str] = set()
+        # The session's thread and the listener race for these. The winner starts, or answers.
+        self._right_to_start = _thread.allocate_lock()
+        self._right_to_answer = _thread.allocate_lock()
 
     def note(self, text: str) -> None:
-        if not self.finished:
-            self.stopper.shielded(self.peer.send, "note", {"text": text})
+        if not self.finished and text not in self._notes:
+            self._notes.add(text)
+            self.stopper.shielded(self._client.send, Note(text=text))
+
+    def ask_to_wake_main(self) -> None:
+        self._client.send(WakeMain())
 
     def run(
         self, namespace: dict[str, Any] | None, workspace: Workspace, tidy: Callable[[], None]
-    ) -> Fields | None:
-        """The reply to `finish` with; None if it was stopped before it began.
+    ) -> Outcome | None:
+        """The outcome to `finish` with; None if it was stopped before it began.
 
         With no namespace it has a new one, which is freed while its finalizers print to the client.
         """
-        if self.stopper.reason or not self._start.acquire(False):
+        if self.stopper.reason or not self._right_to_start.acquire(False):
             return None
-        reply: Fields = {}
+        control.current.set(self)
         try:
             with self._output:
                 try:
-                    reply = self._evaluate(namespace or names.namespace(), workspace)
+                    return self._evaluate(namespace or names.namespace(), workspace)
                 finally:
                     tidy()
         except BaseException as error:  # a fault of ours, or no memory: the client still hears
-            reply = {"error": "exception", "error_type": type(error).__name__}
-            reply["message"] = "attach-repl could not finish the answer"
-        return reply
+            faults.record("finishing an answer", error)
+            message = "attach-repl could not finish the answer; `attach-repl doctor` has the place"
+            return Outcome(error=Kind.EXCEPTION, error_type=type(error).__name__, message=message)
+        finally:
+            control.current.set(None)
 
-    def _evaluate(self, namespace: dict[str, Any], workspace: Workspace) -> Fields:
+    def _evaluate(self, namespace: dict[str, Any], workspace: Workspace) -> Outcome:
         known = set(namespace)
         try:
-            with adapters.entered(workspace):
+            with Changes() as changes:
+                adapters.collect(lambda adapter: adapter.enter(workspace, changes))
                 value = self._execute(namespace, workspace)
-                return {} if value is _NOTHING else self._describe(value, namespace)
+                return Outcome() if value is _NOTHING else self._describe(value, namespace)
         except BaseException as error:
             return self._describe_error(error)
         finally:
@@ -88,14 +94,15 @@ class Evaluation:
                     self.note(note)
 
     def _execute(self, namespace: dict[str, Any], workspace: Workspace) -> object:
-        program = source.Program(self.code, self._filename, namespace)
+        program = source.Program(self._code, self._filename, namespace)
         if program.is_async:
             from ..handoff import eventloop
 
-            if self._request.get("main_thread"):
+            if self._options.main_thread:
                 self.note("code that awaits runs on the event loop, wherever that is.")
-            value = eventloop.run(self, workspace, program.run_async)
-        elif self._request.get("main_thread"):
+            loop = eventloop.app_loop() or workspace.once(eventloop.own_loop)
+            value = eventloop.run(loop, program.run_async, self)
+        elif self._options.main_thread:
             from ..handoff import mainthread
 
             value = mainthread.run(self, program.run)
@@ -103,50 +110,51 @@ class Evaluation:
             value = self.stopper.call(program.run)
         return value if program.has_value else _NOTHING
 
-    def _describe(self, value: object, namespace: dict[str, Any]) -> Fields:
-        reply = {"type": render.type_name(type(value))}
-        if reply["type"] == "coroutine":  # kept as `_`, it would warn in the app's log one day
+    def _describe(self, value: object, namespace: dict[str, Any]) -> Outcome:
+        outcome = Outcome(type=render.type_name(type(value)))
+        if outcome.type == "coroutine":  # kept as `_`, it would warn in the app's log one day
             self.note("the value is a coroutine, and has not run. Put `await` before the call.")
-        elif value is not None and not self._request.get("aside"):
+        elif value is not None and not self._options.aside:
             namespace["__builtins__"]["_"] = value
-        self.doing = f"the code ran, but the repr of its {reply['type']} value"
-        room = self._output.room if value is not None else len("None")
-        reply["repr"], cut = self.stopper.call(render.pretty, value, room)
-        if cut:
-            reply["truncated"] = "1"
-        if self._request.get("value"):
+        self.doing = f"the code ran, but the repr of its {outcome.type} value"
+        width = self._output.chars_left if value is not None else len("None")
+        outcome.repr, outcome.truncated = self.stopper.call(render.pretty, value, width)
+        if self._options.value:
             try:
-                reply["value"] = self.stopper.call(jsontext.dumps, value, room)
+                outcome.value = self.stopper.call(jsontext.dumps, value, width)
             except (jsontext.NotJson, RecursionError):
                 pass
-        return reply
+        return outcome
 
-    def _describe_error(self, error: BaseException) -> Fields:
+    def _describe_error(self, error: BaseException) -> Outcome:
         from ..inspect import tracebacks
+        from .suggestions import suggest
 
         stopped = bool(self.stopper.reason)
         self.doing = self.doing if stopped else "printing the exception"
-        reply = tracebacks.describe(error, self._output.room, self.stopper)
-        return {**reply, **self._stop_reply()} if stopped else {**reply, "error": "exception"}
+        outcome = tracebacks.describe(error, self._output.chars_left, self.stopper, suggest(error))
+        return self._as_stopped(outcome) if stopped else outcome.replace(error=Kind.EXCEPTION)
 
-    def _stop_reply(self) -> Fields:
+    def _as_stopped(self, outcome: Outcome) -> Outcome:
         if self.stopper.forced:
             self.note("it was interrupted inside the app's code, so an app lock may be left held.")
         how = "was interrupted"
-        if self.stopper.reason == "timeout":
-            how = f"timed out after {self._timeout:g} s (--timeout changes that)"
-        return {"error": self.stopper.reason, "error_type": "", "message": f"{self.doing} {how}."}
+        if self.stopper.reason == Kind.TIMEOUT:
+            how = f"timed out after {self._options.timeout:g} s (--timeout changes that)"
+        return outcome.replace(
+            error=self.stopper.reason, error_type="", message=f"{self.doing} {how}."
+        )
 
     def supervise(self, now: float) -> bool:
         """On the listener's thread. False if it had to answer in the evaluation's place."""
         stopper = self.stopper
-        if self._timeout and now >= self._began + self._timeout:
-            stopper.request("timeout")
+        if self._options.timeout and now >= self._began + self._options.timeout:
+            stopper.request(Kind.TIMEOUT)
         if not stopper.reason:
             return True
-        if self._start.acquire(False):
+        if self._right_to_start.acquire(False):
             self.doing = "no code ran: the wait for the session's earlier evaluation"
-            self.finish(self._stop_reply())
+            self.finish(self._as_stopped(Outcome()))
             return False
         if now - stopper.since < stopping.GIVE_UP:
             stopper.fire(now)
@@ -154,31 +162,32 @@ class Evaluation:
             return True
         self.abandoned = True
         stopper.give_up()
-        reply = self._stop_reply()
+        outcome = self._as_stopped(Outcome(still_running=True))
         place = threads.where(stopper.thread)
-        reply["message"] += f" It could not be stopped, and still runs{place and ' at '}{place}."
-        self.finish({**reply, "still_running": "1"})
+        outcome.message += f" It could not be stopped, and still runs{place and ' at '}{place}."
+        self.finish(outcome)
         return False
 
-    def finish(self, reply: Fields) -> None:
-        if not self._answer.acquire(False):
+    def finish(self, outcome: Outcome) -> None:
+        if not self._right_to_answer.acquire(False):
             return
         output = self._output
-        size = sum(len(reply.get(part, "")) for part in ("repr", "message", "traceback"))
-        unshown = reply.get("type") == "NoneType" and "value" not in reply  # as `=> None` is
+        size = len(outcome.repr or "") + len(outcome.message) + len(outcome.traceback)
+        # After printed text, the command leaves `=> None` out, so that needs no room.
+        unshown = outcome.type == "NoneType" and outcome.value is None
         output.close(0 if unshown else size)
         if output.dropped:
             self.note(
                 f"{output.dropped:,} printed characters were cut (--max-output sets the cap)."
             )
-            reply["truncated"] = "1"
-        elif "truncated" in reply:
+            outcome.truncated = True
+        elif outcome.truncated:
             self.note("the answer was cut (--max-output sets the cap).")
-        elapsed = reply["elapsed_ms"] = f"{(time.monotonic() - self._began) * 1000:.3f}"
+        outcome.elapsed_ms = round((time.monotonic() - self._began) * 1000, 3)
         try:
-            outcome = reply.get("error", "ok")
-            audit.end(self.peer.folder, self.id, outcome, reply.get("error_type", ""), elapsed)
+            ended = outcome.error or "ok"
+            audit.end(self._client.folder, self.id, ended, outcome.error_type, outcome.elapsed_ms)
         except OSError as error:
             self.note(f"the outcome could not be written to the audit log: {error}")
         self.finished = True
-        self.peer.send("done", reply)
+        self._client.send(outcome)

@@ -8,7 +8,7 @@ scope sees the app as it is now, and an assignment stays in the namespace. The o
 3. `probe`, and the live application for `app`;
 4. what the project's loaded modules define, and those modules;
 5. any loaded module, then what the project's modules import;
-6. what a framework knows (Django's models), a launcher's globals, and a project's submodule.
+6. what a framework knows (its models, say), a launcher's globals, and a project's submodule.
 """
 
 from __future__ import annotations
@@ -22,11 +22,12 @@ from ..inspect import app
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     Found = dict[str, Any]  # objects, by how to spell each without ambiguity
 
+PROVIDED: dict[str, Callable[[], object]] = {}  # by higher layers: how to load `probe`
 _BUILTINS = vars(builtins)
 _DEFINITIONS = (type, type(sys), type(len), type(lambda: 0))
 
@@ -121,10 +122,8 @@ def _main_alias() -> str:
 
 def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
     """Rows 3 to 6, each as late as possible."""
-    if name == "probe":
-        from ..probes import probe
-
-        yield {name: probe}
+    if name in PROVIDED:
+        yield {name: PROVIDED[name]()}
     modules = app.own_modules()
     bound = {f"{where}.{name}": scope[name] for where, scope in modules.items() if name in scope}
     if name == "app":
@@ -135,7 +134,7 @@ def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
     yield _distinct({**defined, **(module if key in modules else {})})
     yield module
     yield _distinct(bound)
-    yield from adapters.collect("lookup", name)
+    yield from adapters.collect(lambda adapter: adapter.lookup(name))
     yield {name: main[name]} if name in main else {}
     yield {where: sys.modules[where] for where in modules if where.endswith(f".{name}")}
 
@@ -147,8 +146,8 @@ _apps_until = 0.0
 def _live_apps(bound: Found) -> Found:
     global _apps, _apps_until
     if time.monotonic() > _apps_until:  # the search walks the heap, and a loop may ask for `app`
-        _apps = adapters.collect("applications")
-        _apps_until = time.monotonic() + 0.5 * bool(_apps)
+        _apps = adapters.applications()
+        _apps_until = time.monotonic() + (0.5 if _apps else 0)
     apps = _apps
     named = {path: one for path, one in bound.items() if any(one is live for live in apps)}
     if named or len(apps) < 2:
@@ -160,10 +159,10 @@ def _is_imported(value: object, modules: dict[str, Any]) -> bool:
     """Is it a module, or a library's class or function? Of other objects we cannot tell."""
     if issubclass(type(value), type(sys)):
         return True
-    return issubclass(type(value), _DEFINITIONS) and _home(value) not in modules
+    return issubclass(type(value), _DEFINITIONS) and _module_of(value) not in modules
 
 
-def _home(definition: Any) -> object:
+def _module_of(definition: Any) -> object:
     if issubclass(type(definition), type):  # past the metaclass
         return type.__dict__["__module__"].__get__(definition)
     return definition.__module__
@@ -189,10 +188,10 @@ def behind_a_module(used: tuple[str, ...]) -> str:
 
 def visible(scope: dict[str, Any]) -> set[str]:
     """The names that mean something in `scope`, for suggestions and completion."""
-    names = {*scope, *_BUILTINS, *app.members(sys.modules.get("__main__")), "probe"}
+    names = {*scope, *_BUILTINS, *app.members(sys.modules.get("__main__")), *PROVIDED}
     for members in app.own_modules().values():
         names.update(members.copy())
-    names.update(adapters.collect("names"))
+    names.update(adapters.collect(lambda adapter: adapter.names()))
     names.update(name for name in sys.modules.copy() if "." not in name)
     return {name for name in names if type(name) is str}
 

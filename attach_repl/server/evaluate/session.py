@@ -11,34 +11,13 @@ import posix
 
 from .. import adapters
 from ..runtime import threads
+from ..runtime.workspace import Workspace
+from ..shared.kinds import Kind
 from . import names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from .evaluation import Evaluation
-
-
-class Workspace:
-    """What a session's thread has acquired: an app context, database connections, a loop."""
-
-    def __init__(self) -> None:
-        self.kept: dict[str, Any] = {}  # each adapter's own, by its name
-        self.notes: set[str] = set()  # for the client of a lasting session, after this evaluation
-        self._releases: list[Callable[[], object]] = []
-
-    def at_end(self, release: Callable[[], object]) -> None:
-        self._releases.append(release)
-
-    def close(self) -> None:
-        while self._releases:
-            try:
-                self._releases.pop()()
-            except Exception:  # one failure must not leave the rest open
-                pass
-        self.kept.clear()
 
 
 class _Worker:
@@ -46,12 +25,13 @@ class _Worker:
         self.queue: list[Evaluation] = []
         self.ending = False
         self.alive = True
+        self.abandoned = False
         self.ident = 0
-        self.bell = _thread.allocate_lock()
+        self.wake_lock = _thread.allocate_lock()  # the thread sleeps by acquiring this
 
-    def ring(self) -> None:
-        if self.bell.locked():  # only the listener releases it
-            self.bell.release()
+    def wake(self) -> None:
+        if self.wake_lock.locked():  # only the listener releases it
+            self.wake_lock.release()
 
 
 class Session:
@@ -71,35 +51,38 @@ class Session:
         return self._worker
 
     def submit(self, evaluation: Evaluation) -> None:
-        """It begins at the next `ring`."""
+        """It begins at the next `wake`."""
         self.ensure_thread().queue.append(evaluation)
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         if self._worker and self._worker.queue:
-            self._worker.ring()
+            self._worker.wake()
 
     def supervise(self, evaluation: Evaluation, now: float) -> bool:
         """Keep the evaluation's deadline. False if it is over for its client."""
         if evaluation.supervise(now):
             return True
         if evaluation.abandoned and (worker := self._worker):
-            waiting, worker.queue = worker.queue, []
+            waiting, worker.queue, worker.abandoned = worker.queue, [], True
             self.end()
             for other in waiting:
                 try:
                     self.submit(other)
                 except RuntimeError:
-                    other.stopper.request("interrupted")
+                    other.stopper.request(Kind.INTERRUPTED)
         return False
 
     def end(self) -> None:
         worker, self._worker = self._worker, None
         if worker:
             worker.ending = True
-            worker.ring()
+            worker.wake()
 
     def is_alive(self) -> bool:
         return any(worker.alive for worker in self._workers)
+
+    def has_abandoned_code(self) -> bool:
+        return any(worker.alive and worker.abandoned for worker in self._workers)
 
     def stuck(self) -> list[str]:
         return [threads.where(worker.ident) for worker in self._workers if worker.alive]
@@ -113,7 +96,7 @@ class Session:
                 if worker.queue:
                     self._run(worker.queue.pop(0), workspace, evaluating)
                 else:
-                    worker.bell.acquire()
+                    worker.wake_lock.acquire()
             workspace.close()
         finally:
             worker.alive = False
@@ -128,17 +111,14 @@ class Session:
             if posix.getpid() != pid:  # the code forked, and this is the child
                 posix._exit(0)
             fate = "it stays open in this session" if self._lasting else "it was rolled back"
-            try:
-                for transaction in adapters.each("open_transactions", workspace):
-                    evaluation.note(f"the code left {transaction} open; {fate}.")
-            except Exception as error:  # it must not cost the answer
-                evaluation.note(f"could not tell if the code left a transaction open: {error!r}")
+            for transaction in adapters.collect(lambda one: one.open_transactions(workspace)):
+                evaluation.note(f"the code left {transaction} open; {fate}.")
             while self._lasting and workspace.notes:
                 evaluation.note(workspace.notes.pop())
             if not self._lasting:
                 workspace.close()
 
         with evaluating:
-            reply = evaluation.run(namespace, workspace, tidy)
-        if reply is not None:
-            evaluation.finish(reply)
+            outcome = evaluation.run(namespace, workspace, tidy)
+        if outcome is not None:
+            evaluation.finish(outcome)

@@ -1,4 +1,4 @@
-"""Run code that awaits on the app's own event loop, where its pools, clients and locks belong."""
+"""The one way to run a coroutine: on the app's event loop, where its pools and locks belong."""
 
 from __future__ import annotations
 
@@ -7,23 +7,25 @@ import _thread
 import _weakref
 import asyncio
 import gc
+import time
 
 from ..inspect import app
 from ..runtime import threads
 from ..runtime.stopping import Stopped
 from .interruptible import Interruptible
-from .waiting import Errand
+from .waiting import Handoff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
     from typing import Any
 
-    from ..evaluate.evaluation import Evaluation
-    from ..evaluate.session import Workspace
+    from ..runtime.control import Control
+    from ..runtime.workspace import Workspace
 
     Start = Callable[[], Coroutine[Any, Any, object]]
 
+_LOOK_EVERY = 0.02
 _known: Callable[[], asyncio.AbstractEventLoop | None] = type(None)
 _tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
 
@@ -70,51 +72,64 @@ def is_inherited(variable: _contextvars.ContextVar[Any], value: object) -> bool:
     )
 
 
-def run(evaluation: Evaluation, workspace: Workspace, start: Start) -> object:
-    """Run a coroutine for an evaluation, from the session's thread, and wait for its value."""
-    errand = Errand()
-    stopper = evaluation.stopper
-    apps = app_loop()
-    loop = apps or _own_loop(workspace)
+def run(
+    loop: asyncio.AbstractEventLoop,
+    start: Start,
+    control: Control,
+    *,
+    on_stop: Callable[[], object] | None = None,
+    withdrawn: str = "no code ran",
+    limit: float = float("inf"),
+) -> object:
+    """Run `start()` as a task on `loop`, in the caller's context, and wait for its value.
+
+    A stop cancels the task, or calls `on_stop` on the loop instead. After `limit` seconds the wait
+    ends with a TimeoutError, and the task is left to run.
+    """
+    ident = getattr(loop, "_thread_id", None) or threads.main_ident()
+    handoff = Handoff(control, "the app's event loop", ident)
+    stopper = control.stopper
+    give_up = time.monotonic() + limit
+    timers: list[asyncio.TimerHandle] = []
 
     async def guarded() -> None:
-        watches.append(loop.call_later(0.02, cancel_if_stopped, asyncio.current_task()))
+        timers.append(loop.call_later(_LOOK_EVERY, look_for_stop, asyncio.current_task()))
         try:
-            errand.value = await Interruptible(start(), stopper)
+            handoff.value = await Interruptible(start(), stopper)
         except BaseException as error:  # even SystemExit must not reach the app's loop
-            errand.error = error
-            pass_on_signal(error)
+            handoff.error = error
+            _pass_on_signal(error)
         finally:
-            watches.pop().cancel()
-            errand.finish()
+            timers.pop().cancel()
+            handoff.finish()
 
-    def cancel_if_stopped(task: Any) -> None:
+    def look_for_stop(task: Any) -> None:
         if stopper.reason:
-            task.cancel()
+            (on_stop or task.cancel)()
         else:
-            watches[0] = loop.call_later(0.02, cancel_if_stopped, task)
+            timers[0] = loop.call_later(_LOOK_EVERY, look_for_stop, task)
 
     def begin() -> None:
-        if errand.claim():
+        if handoff.claim():
             task = loop.create_task(guarded(), name="attach-repl")
             _tasks.add(task)
             task.add_done_callback(_tasks.discard)
 
-    def notice_the_end(begun: bool) -> None:
+    def check_loop() -> None:
         if loop.is_closed():
             raise Stopped if stopper.reason else RuntimeError("the app closed its event loop")
+        if time.monotonic() > give_up:
+            raise TimeoutError("the app's event loop is blocked")
 
-    watches: list[asyncio.TimerHandle] = []
-    if apps is None:
-        errand.claim()
+    if type(loop) is _OwnLoop and not loop.is_running():
+        handoff.claim()
         loop.run_until_complete(guarded())
     else:
         loop.call_soon_threadsafe(begin, context=_contextvars.copy_context())
-    ident = getattr(loop, "_thread_id", None) or threads.main_ident()
-    return errand.wait(evaluation, "the app's event loop", ident, notice_the_end)
+    return handoff.wait(check_loop, withdrawn)
 
 
-def pass_on_signal(error: BaseException) -> None:
+def _pass_on_signal(error: BaseException) -> None:
     """Ctrl-C is the app's, even if its handler ran in the middle of a task of ours."""
     from ..inspect.tracebacks import signal_behind
 
@@ -126,11 +141,11 @@ def pass_on_signal(error: BaseException) -> None:
             asyncio.get_running_loop().call_soon(again)
 
 
-def _own_loop(workspace: Workspace) -> asyncio.AbstractEventLoop:
-    if "loop" not in workspace.kept:
-        loop = workspace.kept["loop"] = _OwnLoop()
-        workspace.at_end(lambda: _close(loop))
-    return workspace.kept["loop"]  # type: ignore[no-any-return]
+def own_loop(workspace: Workspace) -> asyncio.AbstractEventLoop:
+    """For `workspace.once`, in an app that runs no loop."""
+    loop = _OwnLoop()
+    workspace.at_end(lambda: _close(loop))
+    return loop
 
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:

@@ -79,7 +79,8 @@ class Interruptible:
             raise
 
     def _cancel_our_own(self, future: Any, our_callbacks: int) -> None:
-        """A future does not tell its age. It is ours if its waiter makes futures, and is alone."""
+        """For a bare future, ownership is a guess, since it does not say who made it. Cancel it
+        only if the awaiting function creates futures, and nothing else awaits this one."""
         if children := getattr(future, "_children", None):
             for child in children:
                 self._cancel_our_own(child, 1)

@@ -10,13 +10,13 @@ import _signal
 
 from ..inspect import tracebacks
 from ..runtime import capi, threads
-from .waiting import Errand
+from .waiting import Handoff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..evaluate.evaluation import Evaluation
+    from ..runtime.control import Control
 
 
 class _Pending:
@@ -34,14 +34,14 @@ class _Pending:
 _pending = _Pending()
 
 
-def run(evaluation: Evaluation, function: Callable[[], object]) -> object:
-    errand = Errand()
+def run(control: Control, function: Callable[[], object]) -> object:
+    handoff = Handoff(control, "the app's main thread", threads.main_ident())
     context = _contextvars.copy_context()
     apps_mask = threads.main_mask()
     queued = False
 
     def job() -> None:
-        if not errand.claim():
+        if not handoff.claim():
             return
         # The wake-up runs us with signals blocked, which the code's subprocesses would inherit.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
@@ -50,32 +50,36 @@ def run(evaluation: Evaluation, function: Callable[[], object]) -> object:
             try:
                 if woken:
                     _signal.pthread_sigmask(_signal.SIG_SETMASK, apps_mask)
-                errand.value = context.run(evaluation.stopper.call, function)
+                handoff.value = context.run(control.stopper.call, function)
             finally:
                 if woken:
                     _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
         except BaseException as error:
-            errand.error = error
+            handoff.error = error
             if number := tracebacks.signal_behind(error):
                 if not woken:
                     raise
                 _raise_after_the_detour(number, error)
         finally:
-            errand.finish()
+            handoff.finish()
 
-    def wake(begun: bool) -> None:
+    def wake() -> None:
         nonlocal queued
-        if not begun:
+        if not handoff.has_begun:
             queued = queued or capi.test_on_main_thread(_pending)
-            evaluation.peer.send("wake_main", {})
+            control.ask_to_wake_main()
 
     _pending.jobs.append(job)
     queued = capi.test_on_main_thread(_pending)
-    return errand.wait(evaluation, "the app's main thread", threads.main_ident(), wake)
+    return handoff.wait(wake)
 
 
 def _raise_after_the_detour(number: int, error: BaseException) -> None:
-    """The wake-up has no caller to raise to. A signal that is pending at its end ends the wait."""
+    """Pass on what a signal's handler raised, such as KeyboardInterrupt, during a wake-up.
+
+    The detour has no Python caller to raise it to. So send the signal again, with a handler that
+    raises the same exception: it stays pending until the detour ends, and then ends the app's wait.
+    """
 
     def once(*_: object) -> None:
         _signal.signal(number, handler)

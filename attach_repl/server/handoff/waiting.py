@@ -1,4 +1,4 @@
-"""Work that a session's thread hands to one of the app's threads, and waits for."""
+"""Work that a thread of ours hands to one of the app's threads, and waits for."""
 
 from __future__ import annotations
 
@@ -12,42 +12,51 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..evaluate.evaluation import Evaluation
+    from ..runtime.control import Control
 
-_PATIENCE = 1.0
+_NOTE_AFTER = 1.0
+_LOOK_EVERY = 0.02
 
 
-class Errand:
-    def __init__(self) -> None:
+class Handoff:
+    """`place` names the app's thread `ident` for the user, as in "the app's main thread"."""
+
+    def __init__(self, control: Control, place: str, ident: int) -> None:
         self.value: object = None
         self.error: BaseException | None = None
+        self._control, self._place, self._ident = control, place, ident
         self._claim = _thread.allocate_lock()
-        self._done = _thread.allocate_lock()
-        self._done.acquire()
+        self._done = threads.held_lock()
 
     def claim(self) -> bool:
-        """True once: for the app's thread to begin, or for ours to call it off."""
+        """True once: for the app's thread to begin the work, or for ours to withdraw it."""
         return self._claim.acquire(False)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._claim.locked()
 
     def finish(self) -> None:
         self._done.release()
 
-    def wait(
-        self, evaluation: Evaluation, place: str, ident: int, meanwhile: Callable[[bool], None]
-    ) -> object:
-        """`meanwhile` is called now and then, with whether the errand has begun."""
-        complain_at: float | None = time.monotonic() + _PATIENCE
-        while not self._done.acquire(timeout=0.02):
-            if evaluation.stopper.reason and self.claim():
-                evaluation.doing = (
-                    f"no code ran: {place} is blocked at {threads.where(ident)}. The wait"
-                )
+    def wait(self, meanwhile: Callable[[], None], withdrawn: str = "no code ran") -> object:
+        """The work's value or exception. `meanwhile` is called every few milliseconds.
+
+        A stop withdraws work that has not begun, and its message then opens with `withdrawn`.
+        """
+        control = self._control
+        note_at = time.monotonic() + _NOTE_AFTER
+        while not self._done.acquire(timeout=_LOOK_EVERY):
+            if control.stopper.reason and self.claim():
+                control.doing = f"{withdrawn}: {self._place} is {self._blocked()}. The wait"
                 raise Stopped
-            begun = self._claim.locked()
-            if not begun and complain_at is not None and time.monotonic() > complain_at:
-                evaluation.note(f"waiting for {place}, which is blocked at {threads.where(ident)}.")
-                complain_at = None
-            meanwhile(begun)
+            if not self.has_begun and time.monotonic() > note_at:
+                control.note(f"waiting for {self._place}, which is {self._blocked()}.")
+                note_at = float("inf")
+            meanwhile()
         if self.error is not None:
             raise self.error
         return self.value
+
+    def _blocked(self) -> str:
+        return f"blocked at {threads.where(self._ident)}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _warnings
 import gc
 import sys
 import time
@@ -16,7 +15,8 @@ if TYPE_CHECKING:
 _Module = type(sys)
 _module_dict = vars(_Module)["__dict__"].__get__
 _LIBRARIES = ("/site-packages/", "/dist-packages/")
-STDLIB = "/python{}.{}".format(*sys.version_info) + "t" * ("t" in sys.abiflags) + "/"
+_OUR_FILES = __file__.removesuffix("inspect/app.py")
+STDLIB = "/python{}.{}{}/".format(*sys.version_info[:2], "t" if "t" in sys.abiflags else "")
 
 
 def members(module: object) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def loaded(name: str) -> Any:
 
 def is_own_file(path: object) -> bool:
     """Is it the project's, and neither a library's nor a launcher in an environment's `bin`?"""
-    if type(path) is not str or path.startswith("<"):
+    if type(path) is not str or path.startswith(("<", _OUR_FILES)):
         return False
     if path.startswith((sys.base_prefix, sys.base_exec_prefix)) and STDLIB in path:
         return False
@@ -72,12 +72,6 @@ def source_files() -> list[str]:
     return [scope["__file__"] for scope in own_modules().values() if "__file__" in scope]
 
 
-def warning_filters() -> list[Any]:
-    """The list that applies here. Before the app imports `warnings`, it is the C module's."""
-    warnings: Any = sys.modules.get("warnings", _warnings)
-    return warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters  # type: ignore[no-any-return]
-
-
 def loop_of_this_thread() -> Any:
     """The app's event loop, if the caller runs on it. A loop of ours does not count."""
     asyncio = loaded("asyncio")
@@ -107,10 +101,8 @@ def instances(cls: type) -> list[Any]:
     return list({id(one): one for one in found}.values())
 
 
-def is_reloader() -> bool:
-    """From outside, a script's reloader is known only by its child, which may be down."""
-    return any(
-        frame.f_code.co_name == "restart_with_reloader"
-        or "/uvicorn/supervisors/" in frame.f_code.co_filename
-        for frame in threads.stack(threads.frame_of(threads.main_ident()))
-    )
+def submodule(name: str) -> Any:
+    """Load a part of a library that the app uses, as the library itself would on demand."""
+    import importlib
+
+    return importlib.import_module(name)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 
 from ..runtime.stopping import Stopped
+from ..shared.text import cut
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,33 +44,25 @@ def type_name(cls: type) -> str:
     return name if module in ("builtins", "__main__") else f"{module}.{name}"
 
 
-def clip(text: str, room: int) -> str:
-    if len(text) <= room:
-        return text
-    kept = max(0, room - _MARK - 11)
-    mark = f"... {len(text) - kept:,} more characters"
-    return text[:kept] + mark if kept else text[: max(0, room - 3)] + "..."[:room]
-
-
-def pretty(value: object, room: int = 200) -> tuple[str, bool]:
-    """At most `room` characters, and whether anything was cut."""
-    reader = _Reader(room)
+def pretty(value: object, width: int = 200) -> tuple[str, bool]:
+    """At most `width` characters, and whether anything was cut."""
+    reader = _Reader(width)
     tree = reader.read(value, 0)
     text = _lay_out(tree, "")
-    if len(text) > room:
+    if len(text) > width:
         text = str(tree)
-    return clip(text, room), reader.cut or len(text) > room
+    return cut(text, width, count=True), reader.was_cut or len(text) > width
 
 
-def brief(value: object, room: int = 200) -> str:
+def brief(value: object, width: int = 200) -> str:
     """One line, for a table's cell."""
-    return clip(" ".join(str(_Reader(room).read(value, 0)).splitlines()), room)
+    return cut(" ".join(str(_Reader(width).read(value, 0)).splitlines()), width, count=True)
 
 
 class _Reader:
-    def __init__(self, room: int) -> None:
-        self.room = room
-        self.cut = False
+    def __init__(self, chars_left: int) -> None:
+        self.chars_left = chars_left
+        self.was_cut = False
         self._inside: set[int] = set()
 
     def read(self, value: Any, depth: int) -> str | _Group:
@@ -86,64 +79,64 @@ class _Reader:
             except BaseException as error:
                 why = type(error).__name__ + "".join(f": {a}" for a in error.args if type(a) is str)
                 text = f"<{type_name(cls)} object at {id(value):#x}; its repr raised {why[:200]}>"
-        self.room -= len(text)
+        self.chars_left -= len(text)
         return text
 
     def _leaf(self, value: Any, cls: Any) -> str:
-        room = max(self.room - _MARK * len(self._inside), 40)
+        chars_left = max(self.chars_left - _MARK * len(self._inside), 40)
         for base, unit in ((str, "characters"), (bytes, "bytes"), (bytearray, "bytes")):
-            if cls.__repr__ is base.__repr__ and (size := base.__len__(value)) > room:
-                self.cut = True
-                kept = max(room - _MARK - 15, 10)
-                while kept > 10 and len(repr(value[:kept])) > room - _MARK - 10:
+            if cls.__repr__ is base.__repr__ and (size := base.__len__(value)) > chars_left:
+                self.was_cut = True
+                kept = max(chars_left - _MARK - 15, 10)
+                while kept > 10 and len(repr(value[:kept])) > chars_left - _MARK - 10:
                     kept = kept * 3 // 4
                 return f"{value[:kept]!r}... {size - kept:,} more {unit}"
         if cls is int:
-            return self._huge_int(value, room)
+            return self._huge_int(value, chars_left)
         text = str.__str__(repr(value))
-        self.cut |= len(text) > room
-        return clip(text, room)
+        self.was_cut |= len(text) > chars_left
+        return cut(text, chars_left, count=True)
 
-    def _huge_int(self, value: int, room: int) -> str:
+    def _huge_int(self, value: int, chars_left: int) -> str:
         """Decimal conversion takes quadratic time with the GIL held, and has a limit of its own."""
         digits = int(value.bit_length() * 0.3010299956639812) + 1
-        if digits <= min(room, 4300):
+        if digits <= min(chars_left, 4300):
             try:
                 return repr(value)
             except ValueError:
                 pass
-        self.cut = True
+        self.was_cut = True
         if digits > 100_000:
             return f"<int of {value.bit_length():,} bits ...>"
         head = abs(value) // 10 ** (digits - 30)
-        return f"{'-' * (value < 0)}{head}... {digits - 30:,} more digits"
+        return f"{'-' if value < 0 else ''}{head}... {digits - 30:,} more digits"
 
     def _group(self, value: object, shape: Shape, depth: int) -> str | _Group:
         opening, pairs, count, closing = shape
-        self.room -= len(opening) + len(closing)
+        self.chars_left -= len(opening) + len(closing)
         if id(value) in self._inside or (count and depth >= _MAX_DEPTH):
-            self.cut |= id(value) not in self._inside
+            self.was_cut |= id(value) not in self._inside
             return f"{opening}...{closing.lstrip(',')}"
         # One C call, so that no app thread can change the container under us.
-        head = list(itertools.islice(pairs, max(self.room // 3, 0) + 1))
+        head = list(itertools.islice(pairs, max(self.chars_left // 3, 0) + 1))
         items: list[str | _Group] = []
         self._inside.add(id(value))
         try:
             for key, item in head:
                 # Near the end, keep room for a mark at each level, unless the rest may just fit.
-                if self.room < min(_MARK * (depth + 1), 3 * (count - len(items))):
+                if self.chars_left < min(_MARK * (depth + 1), 3 * (count - len(items))):
                     break
                 items.append(self._item(key, item, depth + 1))
-                self.room -= 2
+                self.chars_left -= 2
         finally:
             self._inside.discard(id(value))
         if len(items) < count:
-            self.cut = True
-            while len(items) > 1 and self.room < _MARK * (depth + 1):
-                self.room += len(str(items.pop())) + 2
+            self.was_cut = True
+            while len(items) > 1 and self.chars_left < _MARK * (depth + 1):
+                self.chars_left += len(str(items.pop())) + 2
             items.append(f"... {count - len(items):,} more")
-            self.room -= len(str(items[-1]))
-        self.room += 2 * bool(items)
+            self.chars_left -= len(str(items[-1]))
+        self.chars_left += 2 * bool(items)
         return _Group(opening, items, closing)
 
     def _item(self, key: object, item: object, depth: int) -> str | _Group:
@@ -151,10 +144,10 @@ class _Reader:
             return self.read(item, depth)
         if type(key) is _Field:
             label = f"{key}="
-            self.room -= len(label)
+            self.chars_left -= len(label)
         else:
             label = f"{self.read(key, depth)}: "
-            self.room -= 2
+            self.chars_left -= 2
         tree = self.read(item, depth)
         if isinstance(tree, str):
             return label + tree

@@ -6,15 +6,13 @@ import itertools
 
 from ..runtime import threads
 from ..shared import unix
+from .codeflags import COROUTINE, ONLY_AST, TOP_LEVEL_AWAIT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-ONLY_AST = 0x400
-TOP_LEVEL_AWAIT = 0x2000
-COROUTINE = 0x80
 _KEPT = 200  # texts that define functions, in each session
 _numbers = itertools.count(1)
 

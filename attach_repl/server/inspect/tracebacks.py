@@ -6,11 +6,11 @@
 from __future__ import annotations
 
 import _signal
-import sys
 
-from ..evaluate import names
 from ..runtime import threads
-from . import app, render, source
+from ..shared.messages import Outcome
+from ..shared.text import cut
+from . import render, source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,28 +19,29 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..runtime.stopping import Stopper
-    from ..shared.protocol import Fields
 
 _OUTER_FRAMES, _INNER_FRAMES = 10, 40
 _MAX_EXCEPTIONS = 20
 
 
-def describe(error: BaseException, room: int, stopper: Stopper | None = None) -> Fields:
-    """The reply's `error_type`, `message` and `traceback`, in `room` characters between them."""
-    writer = _Writer(stopper, room)
-    whole = writer.message(error) + _hint(error)
-    message = render.clip(whole, room // 2)
+def describe(
+    error: BaseException, width: int, stopper: Stopper | None = None, suggestion: str = ""
+) -> Outcome:
+    """Its `error_type`, `message` and `traceback`, in `width` characters between them."""
+    writer = _Writer(stopper, width)
+    whole = writer.message(error) + suggestion
+    message = cut(whole, width // 2, count=True)
     if stopper and stopper.reason and not writer.hung:
         text = "\n".join(writer.frames(error))
     else:
         text = "\n".join(writer.chain(error))
-    room -= len(message)
-    reply = {"error_type": type(error).__name__, "message": message, "traceback": text}
-    if len(text) > room:  # the end says most
-        reply["traceback"] = ("...\n" + text[len(text) - max(room - 4, 0) :])[:room]
-    if len(text) > room or message != whole:
-        reply["truncated"] = "1"
-    return reply
+    traceback = cut(text, width - len(message), keep_end=True)  # the end says most
+    return Outcome(
+        error_type=type(error).__name__,
+        message=message,
+        traceback=traceback,
+        truncated=traceback != text or message != whole,
+    )
 
 
 def frames(entry: TracebackType | None) -> list[tuple[FrameType, int]]:
@@ -71,10 +72,10 @@ def signal_behind(error: BaseException) -> int:
 
 
 class _Writer:
-    def __init__(self, stopper: Stopper | None, room: int) -> None:
+    def __init__(self, stopper: Stopper | None, width: int) -> None:
         self.hung = False
         self._stopper = stopper
-        self._room = room
+        self._width = width
         self._seen: set[int] = set()
         self._messages: dict[int, str] = {}
         self._files = source.Files()
@@ -91,7 +92,7 @@ class _Writer:
         own = type(error).__str__ not in (BaseException.__str__, KeyError.__str__)
         if not own and any(type(argument) is not str for argument in arguments):
             if all(type(one) in (list, tuple, dict, set, bytes, int, str) for one in arguments):
-                return render.brief(arguments[0] if len(arguments) == 1 else arguments, self._room)
+                return render.brief(arguments[0] if len(arguments) == 1 else arguments, self._width)
         stopped = bool(self._stopper and self._stopper.reason)
         try:
             if not (own and self.hung):
@@ -117,11 +118,11 @@ class _Writer:
         yield from self.frames(error)
         if isinstance(error, SyntaxError):
             yield from _syntax(error)
-        message = render.clip(self.message(error), 500)
+        message = cut(self.message(error), 500, count=True)
         yield render.type_name(type(error)) + (f": {message}" if message else "")
         notes = vars(error).get("__notes__")
         if type(notes) is list:
-            yield from (render.clip(note, 500) for note in notes[:20] if type(note) is str)
+            yield from (cut(note, 500, count=True) for note in notes[:20] if type(note) is str)
         if any(base.__name__ == "BaseExceptionGroup" for base in type(error).__mro__):
             yield from self._members(error)
 
@@ -152,7 +153,7 @@ class _Writer:
             filename = frame.f_code.co_filename
             yield f'  File "{filename}", line {line}, in {frame.f_code.co_name}'
             if text := self._files.line(filename, line, frame.f_builtins):
-                yield f"    {render.clip(text, 300)}"
+                yield f"    {cut(text, 300, count=True)}"
             if repeats:
                 yield f"  ... repeated {repeats:,} more times"
 
@@ -166,59 +167,3 @@ def _syntax(error: SyntaxError) -> Iterator[str]:
         start = max(0, column - 100)
         yield f"    {line[start : start + 200]}"
         yield f"    {' ' * (column - start)}^"
-
-
-def _hint(error: BaseException) -> str:
-    """What was probably meant, for a name that evaluated code got wrong."""
-    found = frames(error.__traceback__)
-    if not found or not found[-1][0].f_code.co_filename.startswith(threads.EVALUATED):
-        return ""
-    said = error.args[0] if type(error) in (TypeError, AttributeError) and error.args else ""
-    if type(said) is str and said.startswith(("module '", "'module' object")):
-        if hidden := names.behind_a_module(found[-1][0].f_code.co_names):
-            return f". {hidden}"
-    name = getattr(error, "name", None) if type(error) in (NameError, AttributeError) else None
-    if type(name) is not str:
-        return ""
-    if isinstance(error, AttributeError):
-        if name in app.members(sys.modules.get("app")) and "app" in found[-1][0].f_code.co_names:
-            return (
-                f". `app` is the live application; for the module, write `import app; app.{name}`"
-            )
-        return ""
-    if name == "_":
-        return ". `_` is the last value of a session: use --session NAME"
-    close = _closest(name, names.visible(found[-1][0].f_globals))
-    if close:
-        return f". Did you mean {close!r}?"
-    return f". The app has not imported it: write `import {name}`" * (
-        name in sys.stdlib_module_names
-    )
-
-
-def _closest(name: str, candidates: set[str]) -> str:
-    most = min(len(name) // 3, 3)
-    letters = set(name.lower())
-    near = (
-        one
-        for one in candidates
-        if abs(len(one) - len(name)) <= most and len(letters ^ set(one.lower())) <= 2 * most
-    )
-    distance, best = min(
-        ((_edits(name.lower(), one.lower()), one) for one in near), default=(9, "")
-    )
-    return best if distance <= most and best != name else ""
-
-
-def _edits(a: str, b: str) -> int:
-    """Insertions, deletions, substitutions and swaps of neighbours."""
-    older: list[int] = []
-    old = list(range(len(b) + 1))
-    for i, x in enumerate(a, 1):
-        row = [i]
-        for j, y in enumerate(b, 1):
-            row.append(min(old[j] + 1, row[-1] + 1, old[j - 1] + (x != y)))
-            if i > 1 and j > 1 and x == b[j - 2] and y == a[i - 2]:
-                row[-1] = min(row[-1], older[j - 2] + 1)
-        older, old = old, row
-    return old[-1]

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import itertools
 
-from .. import adapters
-from ..adapters.tools import Function, held
-from ..probes.results import cut
-from . import app, render
+from ..shared.text import cut
+from . import app, hints, render
+from .attributes import Function, stored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,15 +27,15 @@ def _base(value: object, bases: Iterable[type]) -> Any:
     return next((base for base in bases if issubclass(type(value), base)), None)
 
 
-def show(value: object, room: int = 200) -> str:
-    """One line, of at most `room` characters."""
+def show(value: object, width: int = 200) -> str:
+    """One line, of at most `width` characters."""
     try:
-        return cut(_show(value, room, 3), room)
+        return cut(_show(value, width, 3), width)
     except Exception:  # another thread changed it, or it is half made
         return f"<{type(value).__name__}>"
 
 
-def _show(value: Any, room: int, depth: int) -> str:
+def _show(value: Any, width: int, depth: int) -> str:
     cls = type(value)
     name = cls.__name__
     if _has_harmless_repr(cls):
@@ -45,7 +44,7 @@ def _show(value: Any, room: int, depth: int) -> str:
         if base is int and int.bit_length(value) > 2000:
             return "<a huge int>"
         sized = base in (str, bytes)
-        return str(base.__repr__(base.__getitem__(value, slice(room)) if sized else value))
+        return str(base.__repr__(base.__getitem__(value, slice(width)) if sized else value))
     if issubclass(cls, type):
         return f"<class {render.type_name(value)}>"
     if cls is Function:
@@ -58,24 +57,24 @@ def _show(value: Any, room: int, depth: int) -> str:
         ends, items = _BRACKETS[base], (("", item) for item in _head(base.__iter__(value)))
     elif issubclass(cls, BaseException):
         arguments = BaseException.__dict__["args"].__get__(value)
-        return f"{name}({_join((('', one) for one in arguments), room, depth)})"
+        return f"{name}({_join((('', one) for one in arguments), width, depth)})"
     else:
         fields = [(f"{key}=", item) for key, item in _fields(value)]
-        return f"{name}({_join(fields, room, depth)})" if fields else f"<{name}>"
-    return ends[0] + _join(items, room, depth) + ends[1]
+        return f"{name}({_join(fields, width, depth)})" if fields else f"<{name}>"
+    return ends[0] + _join(items, width, depth) + ends[1]
 
 
 def _head(items: Iterable[Any]) -> list[Any]:
     return list(itertools.islice(items, _ITEMS + 1))  # one C call, so nothing changes under it
 
 
-def _join(items: Iterable[tuple[str, object]], room: int, depth: int) -> str:
+def _join(items: Iterable[tuple[str, object]], width: int, depth: int) -> str:
     parts: list[str] = []
     for label, item in items:
-        if room <= 0 or not depth or len(parts) == _ITEMS:
+        if width <= 0 or not depth or len(parts) == _ITEMS:
             return ", ".join([*parts, "..."])
-        parts.append(label + _show(item, room, depth - 1))
-        room -= len(parts[-1]) + 2
+        parts.append(label + _show(item, width, depth - 1))
+        width -= len(parts[-1]) + 2
     return ", ".join(parts)
 
 
@@ -85,39 +84,39 @@ def _has_harmless_repr(cls: type) -> bool:
     module = next(one for one in cls.__mro__ if "__repr__" in vars(one)).__module__
     if module.partition(".")[0] in _HARMLESS:
         return True
-    return "." in module and module in adapters.collect("harmless_reprs")
+    return "." in module and module in hints.of_adapters(lambda one: one.harmless_reprs())
 
 
 def _fields(value: object) -> list[tuple[str, object]]:
-    """The public ones. Of a library's object, only the simple ones: the rest is machinery."""
+    """The public ones. Of a library's object only the scalars, as the rest is machinery."""
     module = type(value).__module__
     own = module == "__main__" or app.is_own_file(app.members(app.loaded(module)).get("__file__"))
     return [
         (key, item)
-        for key, item in held(value).items()
+        for key, item in stored(value).items()
         if type(key) is str and key[:1] != "_"
         if own or (item is not None and _base(item, _SCALARS))
     ]
 
 
-def snapshot(value: object, room: int = 2000) -> Any:
-    """A copy as JSON data, of about `room` characters. What is not data becomes its description."""
+def snapshot(value: object, width: int = 2000) -> Any:
+    """The public ones. A library's object shows only its scalars, as the rest is machinery."""
 
     def copy(one: Any, depth: int) -> Any:
-        nonlocal room
-        cls, room = type(one), room - 4
+        nonlocal width
+        cls, width = type(one), width - 4
         if one is None or cls is bool or (cls is float and one - one == 0):
             return one
         if cls is int and one.bit_length() < 2000:
             return one
-        if depth and (cls is list or cls is tuple) and len(one) <= min(_ITEMS, room // 4):
+        if depth and (cls is list or cls is tuple) and len(one) <= min(_ITEMS, width // 4):
             return [copy(item, depth - 1) for item in _head(one)]
-        if depth and cls is dict and len(one) <= min(_ITEMS, room // 4):
+        if depth and cls is dict and len(one) <= min(_ITEMS, width // 4):
             pairs = _head(one.items())
             if all(type(key) is str and len(key) < 200 for key, _ in pairs):
                 return {key: copy(item, depth - 1) for key, item in pairs}
-        text = cut(one, max(room, 40)) if cls is str else show(one, min(max(room, 40), 200))
-        room -= len(text)
+        text = cut(one, max(width, 40)) if cls is str else show(one, min(max(width, 40), 200))
+        width -= len(text)
         return text
 
     return copy(value, 5)

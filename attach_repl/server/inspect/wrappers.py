@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import sys
 
-from .. import adapters
-from ..adapters.tools import Function, held
-from . import app, render, source
+from . import app, codeflags, hints, render, source
+from .attributes import Function, stored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import CodeType
     from typing import Any
 
 _Method = type((lambda: 0).__get__(0))
 _DEEPEST = 50
-
-# Told the old code and the new, when a function's body is swapped.
-on_swap: list[Callable[[Any, CodeType, CodeType], None]] = []
 
 
 def layers(outer: object) -> list[Any]:
@@ -41,9 +36,9 @@ def _inside(one: Any) -> object:
     if issubclass(cls, property):
         return one.fget
     if cls is Function:
-        known = next(adapters.each("unwrap", one), None)
+        known = next(iter(hints.of_adapters(lambda adapter: adapter.unwrap(one))), None)
         return known or vars(one).get("__wrapped__") or _closed_over(one)
-    attributes = held(one)
+    attributes = stored(one)
     if "__wrapped__" in attributes:
         return attributes["__wrapped__"]
     if any(
@@ -56,7 +51,7 @@ def _inside(one: Any) -> object:
 def _closed_over(function: Any) -> object:
     """A decorator without `wraps` shows by its shape: it holds one function, which was defined
     elsewhere, and takes `*args` or that function's own parameters."""
-    held_functions = [one for one in held(function).values() if type(one) in (Function, _Method)]
+    held_functions = [one for one in stored(function).values() if type(one) in (Function, _Method)]
     if len(held_functions) != 1:
         return None
     inner, code = held_functions[0], function.__code__
@@ -66,7 +61,7 @@ def _closed_over(function: Any) -> object:
     ):
         return None
     alike = type(inner) is Function and parameters(inner.__code__) == parameters(code) != ()
-    return inner if code.co_flags & 0x04 or alike else None
+    return inner if code.co_flags & codeflags.VARARGS or alike else None
 
 
 def function_of(layer: Any) -> Any:
@@ -82,7 +77,7 @@ def function_of(layer: Any) -> Any:
 
 
 def parameters(code: CodeType) -> tuple[str, ...]:
-    starred = bool(code.co_flags & 0x04) + bool(code.co_flags & 0x08)
+    starred = bool(code.co_flags & codeflags.VARARGS) + bool(code.co_flags & codeflags.VARKEYWORDS)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
 
 
@@ -111,7 +106,7 @@ def location(one: Any, files: source.Files) -> tuple[str | None, int | None]:
         return app.members(one).get("__file__"), None
     cls = one if issubclass(type(one), type) else type(one)
     file = app.members(sys.modules.get(vars(cls).get("__module__", ""))).get("__file__")
-    if type(file) is not str or not file.endswith(".py") or not cls.__flags__ & 1 << 9:
+    if type(file) is not str or not file.endswith(".py") or not cls.__flags__ & codeflags.HEAP_TYPE:
         return None, None
     if line := vars(cls).get("__firstlineno__"):  # since 3.13
         return file, line

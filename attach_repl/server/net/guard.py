@@ -6,7 +6,10 @@ import posix
 import sys
 
 from .. import adapters
+from ..runtime import faults
 from ..shared import commands, devrule
+from ..shared.kinds import Kind
+from ..shared.messages import Outcome
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,27 +20,39 @@ class Guard:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self._judged: object = None
-        self._refusal = ""
+        self._refusal: Outcome | None = None
 
-    def refusal(self) -> str:
+    def refusal(self) -> Outcome | None:
         """Why this process may not be asked, if it may not."""
         pid = posix.getpid()
         uids: tuple[int, ...] = posix.getuid(), posix.geteuid()
         if sys.platform == "linux":
             uids = posix.getresuid()
         if min(uids) != max(uids):
-            return f"process {pid} runs with the rights of more than one user."
+            evidence = "runs with the rights of more than one user"
+            return _refused(f"process {pid} {evidence}.", f"it {evidence}")
+        facts = self.facts.copy()
+        for adapter in adapters.active():
+            try:
+                facts.update(adapter.settings())
+            except Exception as error:  # they might have shown production, so the rule fails closed
+                faults.record(f"reading the settings of {adapter.name}", error)
+                evidence = f"the settings of {adapter.name} cannot be read ({type(error).__name__})"
+                message = f"process {pid} may not be a dev process: {evidence}. Mend them first."
+                return _refused(message, evidence)
         raw = _raw_environ()
-        settings = adapters.collect("settings")
-        if (raw, settings) != self._judged:
+        if (raw, facts) != self._judged:
             environ = {_text(name): _text(value) for name, value in raw.items()}
-            facts = self.facts.copy()
-            for found in settings:
-                facts.update(found)
             verdict = devrule.decide(facts, environ, inside=True)
-            self._refusal = devrule.refusal(pid, verdict, commands.opt_out(sys.orig_argv, environ))
-            self._judged = raw, settings
+            opt_out = commands.opt_out(sys.orig_argv, environ)
+            message = devrule.refusal(pid, verdict, opt_out)
+            self._refusal = _refused(message, opt_out or verdict.reason) if message else None
+            self._judged = raw, facts
         return self._refusal
+
+
+def _refused(message: str, evidence: str) -> Outcome:
+    return Outcome(error=Kind.REFUSED, message=message, evidence=evidence)
 
 
 def _raw_environ() -> dict[object, object]:

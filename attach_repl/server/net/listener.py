@@ -11,7 +11,9 @@ import posix
 import select
 import time
 
+from ..runtime import faults
 from ..shared import protocol, unix
+from ..shared.kinds import Kind
 from .peer import Peer
 
 TYPE_CHECKING = False
@@ -42,7 +44,7 @@ class Descriptor:
             self.sock.detach()
 
 
-class Door(Descriptor):
+class ListeningSocket(Descriptor):
     """A listening socket. There are several only if clients disagree about the state folder."""
 
     def __init__(self, path: bytes) -> None:
@@ -50,7 +52,7 @@ class Door(Descriptor):
         super().__init__(unix.open_socket(path, listen=True))
         self.path = path
         self.folder = path.rsplit(b"/", 2)[0]
-        self.closed_until = 0.0
+        self.paused_until = 0.0
         self._file = posix.stat(path).st_ino
 
     def is_reachable(self) -> bool:
@@ -68,30 +70,31 @@ class Listener:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.open = True
-        self._doors: dict[bytes, Door] = {}
-        self._retired: list[Door] = []
+        self._sockets: dict[bytes, ListeningSocket] = {}
+        self._retired: list[ListeningSocket] = []
         self._peers: dict[int, Peer] = {}
-        self._lock = _thread.allocate_lock()  # for `open` and the doors, which bootstraps change
-        self._bell, self._ear = map(Descriptor, _socket.socketpair())
-        unix.prepare(self._bell.sock)
-        unix.prepare(self._ear.sock)
+        self._lock = _thread.allocate_lock()  # for `open` and the sockets, which bootstraps change
+        # Another thread ends the listener's `poll` by writing to this pair.
+        self._wake_writer, self._wake_reader = map(Descriptor, _socket.socketpair())
+        unix.prepare(self._wake_writer.sock)
+        unix.prepare(self._wake_reader.sock)
 
     def listen(self, path: bytes) -> bool:
         """Make sure that a client finds us at `path`. False if this listener has ended."""
         with self._lock:
-            old = self._doors.get(path)
-            if self.open and not (self._bell.is_ours() and self._ear.is_ours()):
+            old = self._sockets.get(path)
+            if self.open and not (self._wake_writer.is_ours() and self._wake_reader.is_ours()):
                 self.open = False
             if self.open and not (old and old.is_ours() and old.is_reachable()):
-                self._doors[path] = Door(path)
+                self._sockets[path] = ListeningSocket(path)
                 self._retired += [old] if old else []
                 self.wake()
             return self.open
 
     def wake(self) -> None:
         try:
-            if self._bell.is_ours():
-                self._bell.sock.send(b".", unix.SEND_FLAGS)
+            if self._wake_writer.is_ours():
+                self._wake_writer.sock.send(b".", unix.SEND_FLAGS)
         except OSError:
             pass
 
@@ -115,10 +118,10 @@ class Listener:
     def remove_files(self) -> None:
         with self._lock:
             self.open = False
-            for door in self._doors.values():
-                door.remove_file()
-            self._retired += self._doors.values()
-            self._doors = {}
+            for listening in self._sockets.values():
+                listening.remove_file()
+            self._retired += self._sockets.values()
+            self._sockets = {}
 
     def close_descriptors(self) -> None:
         """Takes no lock, since a forked child calls it."""
@@ -126,7 +129,12 @@ class Listener:
         for peer in self._peers.values():
             peer.gone = True
             peer.sock.close()
-        for descriptor in (*self._doors.values(), *self._retired, self._bell, self._ear):
+        for descriptor in (
+            *self._sockets.values(),
+            *self._retired,
+            self._wake_writer,
+            self._wake_reader,
+        ):
             descriptor.close()
 
     def _next_deadline(self) -> float | None:
@@ -140,7 +148,9 @@ class Listener:
             elif peer.deadline is not None:
                 times.append(peer.deadline)
         times += [
-            door.closed_until for door in list(self._doors.values()) if door.closed_until > now
+            listening.paused_until
+            for listening in list(self._sockets.values())
+            if listening.paused_until > now
         ]
         return min(max(0.0, min(times) - now), 3600) if times else None
 
@@ -148,40 +158,46 @@ class Listener:
         while self._retired:
             self._retired.pop().close()
         now = time.monotonic()
-        doors = {door.fd: door for door in list(self._doors.values()) if door.closed_until <= now}
+        sockets = {
+            listening.fd: listening
+            for listening in list(self._sockets.values())
+            if listening.paused_until <= now
+        }
         poll = select.poll()
-        for fd in (self._ear.fd, *doors):
+        for fd in (self._wake_reader.fd, *sockets):
             poll.register(fd, select.POLLIN)
         for fd, peer in self._peers.items():
             poll.register(fd, select.POLLIN | (select.POLLOUT if peer.outbox else 0))
-        self.service.hand_over()
+        self.service.wake_sessions()
         for fd, events in poll.poll(None if seconds is None else seconds * 1000):
             if fd in self._peers:
                 self._serve(self._peers[fd], events)
-            elif not (doors.get(fd) or self._ear).is_ours():
+            elif not (sockets.get(fd) or self._wake_reader).is_ours():
                 self.open = False  # the app closed our descriptors; the next client starts afresh
-            elif fd in doors:
-                self._accept(doors[fd])
+            elif fd in sockets:
+                self._accept(sockets[fd])
             else:
-                self._ear.sock.recv(4096)
+                self._wake_reader.sock.recv(4096)
 
-    def _accept(self, door: Door) -> None:
+    def _accept(self, listening: ListeningSocket) -> None:
         try:
-            fd, _ = door.sock._accept()  # type: ignore[attr-defined]
+            fd, _ = listening.sock._accept()  # type: ignore[attr-defined]
         except OSError:  # out of descriptors: the client waits in the backlog, and we do not spin
-            door.closed_until = time.monotonic() + 0.25
+            listening.paused_until = time.monotonic() + 0.25
             return
         sock = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
         try:
-            peer = Peer(sock, door.folder, self.wake)
+            peer = Peer(sock, listening.folder, self.wake)
         except OSError:
             sock.close()
             return
         if peer.uid != posix.geteuid():
-            peer.fail("refused", f"process {posix.getpid()} belongs to another user.")
+            peer.fail(Kind.REFUSED, f"process {posix.getpid()} belongs to another user.")
         elif len(self._peers) >= protocol.MAX_CONNECTIONS:
             limit = protocol.MAX_CONNECTIONS
-            peer.fail("usage", f"the process has {limit} connections, the limit. Close some first.")
+            peer.fail(
+                Kind.USAGE, f"the process has {limit} connections, the limit. Close some first."
+            )
         else:
             self._peers[fd] = peer
             return
@@ -192,12 +208,14 @@ class Listener:
             if events & select.POLLOUT:
                 peer.flush()
             if events & ~select.POLLOUT:
-                for op, fields in peer.receive():
-                    self.service.handle(peer, op, fields)
+                for request in peer.receive():
+                    self.service.handle(peer, request)
         except OSError:
             self._drop(peer)
         except Exception as error:  # whatever a request causes ends that connection alone
-            peer.fail("usage", f"the server could not take the request: {error!r}")
+            if not isinstance(error, protocol.ProtocolError):
+                faults.record("taking a request", error)
+            peer.fail(Kind.USAGE, f"the server could not take the request: {error!r}")
             self._drop(peer)
 
     def _drop(self, peer: Peer) -> None:

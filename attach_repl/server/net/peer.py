@@ -11,6 +11,8 @@ import _thread
 import time
 
 from ..shared import protocol, unix
+from ..shared.kinds import Kind
+from ..shared.messages import Message, Outcome, Request, read_request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ class Peer:
         self._lock = _thread.allocate_lock()
         self._wake_listener = wake_listener
 
-    def receive(self) -> list[tuple[str, protocol.Fields]]:
+    def receive(self) -> list[Request]:
         try:
             data = self.sock.recv(1 << 16)
         except BlockingIOError:
@@ -46,16 +48,16 @@ class Peer:
         if not data:
             raise ConnectionResetError
         self._decoder.feed(data)
-        messages = list(iter(self._decoder.next, None))
+        frames = list(iter(self._decoder.next, None))
         if not self._decoder.unread:
             self.deadline = None
         elif self.deadline is None:
             self.deadline = time.monotonic() + _PATIENCE
-        return messages
+        return [read_request(*frame) for frame in frames]
 
-    def send(self, op: str, fields: protocol.Fields) -> bool:
+    def send(self, message: Message) -> bool:
         """False if the client will never read it."""
-        frame = protocol.encode(op, fields)
+        frame = message.encode()
         with self._lock:
             was_empty = not self.outbox
             self.outbox += frame
@@ -64,8 +66,8 @@ class Peer:
                 self._wake_listener()
         return not self.gone
 
-    def fail(self, kind: str, message: str) -> None:
-        self.send("done", {"error": kind, "message": message})
+    def fail(self, kind: Kind, message: str) -> None:
+        self.send(Outcome(error=kind, message=message))
 
     def flush(self) -> None:
         with self._lock:

@@ -4,120 +4,156 @@ from __future__ import annotations
 
 import posix
 import sys
-import time
 
 from .. import adapters
 from ..evaluate import names
 from ..evaluate.evaluation import Evaluation
 from ..evaluate.session import Session
 from ..inspect import app
-from ..runtime import changes, threads
+from ..runtime import changes, faults, threads
 from ..shared import audit, commands, protocol
+from ..shared.kinds import Kind
+from ..shared.messages import (
+    About,
+    Accepted,
+    Complete,
+    Detach,
+    Detached,
+    Evaluate,
+    Message,
+    Outcome,
+    Question,
+    Redirect,
+    Request,
+    Status,
+    Stop,
+)
 from .guard import Guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from ..shared.config import Config
     from .peer import Peer
 
 _MAX_UNREAD = 1 << 20
 
 
 class Service:
-    def __init__(self, order: dict[str, Any]) -> None:
-        self.guard = Guard(order["facts"])
+    def __init__(self, config: Config, build: str) -> None:
+        self.guard = Guard(config["facts"])
         self.is_worker = False  # a client has found that this process is no supervisor
         self.detaching: list[Peer] = []
-        self._program = commands.program(order["facts"]["commands"][-1])[0]
-        self._process = audit.process(order["started"], self._program, order["cwd"])
+        self._build = build
+        self._program = commands.program(config["facts"]["commands"][-1])[0]
+        self._process = audit.process(config["started"], self._program, config["cwd"])
+        self._clients: set[Peer] = set()  # those that have been answered, and are still connected
         self._named: dict[str, Session] = {}
         self._sessions: list[Session] = []
         self._running: list[tuple[Evaluation, Session]] = []
 
-    def handle(self, peer: Peer, op: str, fields: protocol.Fields) -> None:
+    def handle(self, peer: Peer, request: Request) -> None:
         if len(peer.outbox) > _MAX_UNREAD:
             raise protocol.ProtocolError("the client does not read its replies")
-        if op == "detach":
-            self.detaching.append(peer)
-        elif op == "stop":
-            if peer.evaluation:
-                peer.evaluation.stopper.request("interrupted")
-        elif fields.get("version") != protocol.VERSION:
-            peer.fail(
-                "attach",
-                f"the process has the server of attach-repl {protocol.VERSION}, and this is "
-                f"{fields.get('version')}. Run `attach-repl detach --exact {posix.getpid()}`, "
-                "then try again.",
-            )
-        elif refusal := self.guard.refusal():
-            peer.fail("refused", refusal)
-        elif not self._holds_the_app(fields.get("role", "")):
-            peer.send("redirect", {})
-        elif op == "status":
-            peer.send("done", self._status(fields))
-        elif op == "complete":
+        if isinstance(request, Question):
+            if refusal := self._refusal(peer, request):
+                peer.send(refusal)
+            else:
+                self._clients.add(peer)
+                self._answer(peer, request)
+        elif isinstance(request, Detach):
+            if request.only_if_idle and self._holds(peer):
+                peer.send(self._other_build(peer, "another"))
+            else:
+                self.detaching.append(peer)
+        elif isinstance(request, Stop) and peer.evaluation:
+            peer.evaluation.stopper.request(Kind.INTERRUPTED)
+
+    def _refusal(self, peer: Peer, question: Question) -> Message | None:
+        if (question.version, question.build) != (protocol.VERSION, self._build):
+            return self._other_build(peer, question.version)
+        if refusal := self.guard.refusal():
+            return refusal
+        # If the client finds no worker below us, it asks again with the role "worker".
+        if question.role == "worker":
+            self.is_worker = not _is_reloader()
+        return None if self.is_worker or question.role == "exact" else Redirect()
+
+    def _other_build(self, peer: Peer, version: str) -> Outcome:
+        """A later client reads the fields and may replace us. The first release shows the text."""
+        theirs = "another build of it" if version == protocol.VERSION else version
+        return Outcome(
+            error=Kind.ATTACH,
+            message=f"the process has the server of attach-repl {protocol.VERSION}, and this is "
+            f"{theirs}. Run `attach-repl detach --exact {posix.getpid()}`, then try again.",
+            server_version=protocol.VERSION,
+            holds=self._holds(peer),
+        )
+
+    def _holds(self, asking: Peer) -> tuple[str, ...]:
+        """All that a detach would lose."""
+        holds = [f"the session {name!r}" for name in self._named] + changes.held()
+        running = any(not evaluation.finished for evaluation, _ in self._running)
+        if running or any(session.has_abandoned_code() for session in self._sessions):
+            holds.append("code that is running")
+        if self._clients - {asking}:
+            holds.append("another client's connection")
+        return tuple(holds)
+
+    def _answer(self, peer: Peer, question: Question) -> None:
+        if isinstance(question, Evaluate):
+            self._evaluate(peer, question)
+        elif isinstance(question, Status):
+            peer.send(self._status(question))
+        elif isinstance(question, Complete):
             from ..evaluate import completion
 
-            session = self._named.get(fields["session"]) or peer.session
+            session = self._named.get(question.session) or peer.session
             scope = session.namespace if session else names.namespace()
-            peer.send("done", completion.complete(scope, fields))
-        elif op == "eval":
-            self._evaluate(peer, fields)
-        else:
-            raise protocol.ProtocolError(f"no such op: {op[:40]}")
+            peer.send(completion.complete(scope, question))
 
-    def _holds_the_app(self, role: str) -> bool:
-        """False sends the client to look for a worker. It is back with a role if none is."""
-        if role == "worker":
-            self.is_worker = not app.is_reloader()
-        return self.is_worker or role == "exact"
+    def _status(self, question: Status) -> About:
+        if question.sources:
+            return About(sources=tuple(app.source_files()))
+        return About(
+            python=sys.version.split()[0] + ("t" if "t" in sys.abiflags else ""),
+            program=self._program,
+            frameworks=", ".join(adapters.collect(lambda adapter: adapter.describe())),
+            sessions=tuple(self._named),
+            faults=faults.latest(),
+        )
 
-    def _status(self, fields: protocol.Fields) -> protocol.Fields:
-        if fields.get("sources"):
-            return {"sources": "\0".join(app.source_files())}
-        return {
-            "python": sys.version.split()[0] + "t" * ("t" in sys.abiflags),
-            "program": self._program,
-            "frameworks": ", ".join(adapters.collect("describe")),
-            "sessions": "\0".join(self._named),
-        }
-
-    def _evaluate(self, peer: Peer, fields: protocol.Fields) -> None:
-        name = fields.get("session", "")
+    def _evaluate(self, peer: Peer, request: Evaluate) -> None:
+        name = request.session
         if peer.evaluation and not peer.evaluation.finished:
             raise protocol.ProtocolError("one evaluation at a time on a connection")
-        if (
-            len(name) > protocol.MAX_SESSION_NAME
-            or len(fields["code"].encode()) > protocol.MAX_CODE
-        ):
+        if len(name) > protocol.MAX_SESSION_NAME or len(request.code.encode()) > protocol.MAX_CODE:
             raise protocol.ProtocolError("the code or the session's name is past its limit")
-        if name and name not in self._named and len(self._named) >= protocol.MAX_SESSIONS:
+        is_new = bool(name) and name not in self._named
+        if is_new and len(self._named) >= protocol.MAX_SESSIONS:
             peer.fail(
-                "usage",
+                Kind.USAGE,
                 f"the process has {protocol.MAX_SESSIONS} named sessions, the limit. Use one of "
                 "them, or end them all with `attach-repl detach`.",
             )
             return
-        evaluation = Evaluation(peer, fields, f"{posix.getpid()}-{time.time_ns():x}")
-        news = {"new_session": "1"} if name and name not in self._named else {}
+        evaluation = Evaluation(peer, request.code, request.options)
         try:
-            session = self._session(peer, name, lasting=bool(fields.get("keep")))
+            session = self._session(peer, name, lasting=request.keep)
         except RuntimeError as error:
-            peer.fail("attach", f"the process cannot start a thread ({error}). Raise its limit.")
+            peer.fail(Kind.ATTACH, f"the process cannot start a thread ({error}). Raise its limit.")
             return
         try:
-            audit.begin(peer.folder, evaluation.id, self._process, name, peer.pid, evaluation.code)
+            audit.begin(peer.folder, evaluation.id, self._process, name, peer.pid, request.code)
         except OSError as error:
             peer.fail(
-                "attach",
+                Kind.ATTACH,
                 f"the code did not run, because the audit log cannot be written: {error}. "
                 "Free some disk space or descriptors, or move the folder with ATTACH_REPL_DIR.",
             )
             return
         # A client that gives up first shuts its reading side, so this send fails and nothing runs.
-        if not peer.send("accepted", news):
-            evaluation.stopper.request("interrupted")
+        if not peer.send(Accepted(new_session=is_new)):
+            evaluation.stopper.request(Kind.INTERRUPTED)
         peer.evaluation = evaluation
         self._running.append((evaluation, session))
         session.submit(evaluation)
@@ -147,21 +183,22 @@ class Service:
             times.append(now + 0.05)
         return times
 
-    def hand_over(self) -> None:
+    def wake_sessions(self) -> None:
         """Just before the listener sleeps, so that the sessions' threads find the GIL free."""
         for _, session in self._running:
-            session.ring()
+            session.wake()
 
     def hang_up(self, peer: Peer) -> None:
+        self._clients.discard(peer)
         if peer.evaluation and not peer.evaluation.finished:
-            peer.evaluation.stopper.request("interrupted")
+            peer.evaluation.stopper.request(Kind.INTERRUPTED)
         if peer.session:
             peer.session.end()
         peer.session = peer.evaluation = None
 
     def stop_all(self) -> None:
         for evaluation, _ in self._running:
-            evaluation.stopper.request("interrupted")
+            evaluation.stopper.request(Kind.INTERRUPTED)
         for session in self._sessions:
             session.end()
 
@@ -172,4 +209,10 @@ class Service:
         changes.undo_all()
         stuck = [place for session in self._sessions for place in session.stuck()]
         for peer in self.detaching:
-            peer.send("done", {"still_running": "\0".join(stuck)})
+            peer.send(Detached(still_running=tuple(filter(None, stuck))))
+
+
+def _is_reloader() -> bool:
+    """From outside, a script's reloader is known only by its child, which may be down."""
+    frames = list(threads.stack(threads.frame_of(threads.main_ident())))
+    return any(adapters.collect(lambda adapter: map(adapter.is_reloader, frames)))

@@ -1,7 +1,7 @@
 """`probe`: one call for each question that people ask a running app.
 
-A family of probes is a file here, and loads when one of its calls is first used. What a probe
-knows of a framework, it gets from that framework's adapter.
+A probe's file loads when it is first used. What a probe knows of a library, it gets from that
+library's adapter.
 """
 
 from __future__ import annotations
@@ -12,28 +12,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FAMILIES = {
-    **dict.fromkeys(("instances", "subclasses", "heap"), "state.objects"),
-    **dict.fromkeys(("routes", "middleware"), "web.assembly"),
-    **dict.fromkeys(("threads", "tasks"), "state.activity"),
-    **dict.fromkeys(("reload", "undo"), "code.reload"),
-    **{name: f"calls.{name}" for name in ("watch", "sql", "errors")},
-    "where": "code.where",
-    "cache": "state.cache",
-    "request": "web.request",
-}
-
-
-class ProbeError(Exception):
-    """A probe cannot answer. The message says why, and what to do."""
-
-    __module__ = "builtins"  # so that it prints with no private package name
-
 
 def _listing() -> str:
     lines = [
-        f"{call:<33} {question}" if len(call) <= 33 else f"{call}\n{'':<33} {question}"
-        for call, question, _ in PROBES.values()
+        (f"{one.call:<33}" if len(one.call) <= 33 else f"{one.call}\n{'':<33}") + f" {one.question}"
+        for one in PROBES.values()
     ]
     return "\n".join([*lines, "", "help(probe.NAME) has the details and an example."])
 
@@ -44,10 +27,11 @@ class Probe:
     def __getattr__(self, name: str) -> Any:
         if name not in PROBES:
             raise AttributeError(f"there is no probe.{name}; there are {', '.join(PROBES)}")
-        call = getattr(__import__(_FAMILIES.get(name, name), globals(), None, ["*"], 1), name)
+        entry = PROBES[name]
+        call = getattr(__import__(entry.file, globals(), None, ["*"], 1), name)
         if call.__module__ != "probe":
             call.__module__ = "probe"
-            call.__doc__ = _manual(call.__doc__ or PROBES[name][1], PROBES[name][2])
+            call.__doc__ = _manual(call.__doc__ or entry.question, entry.example)
         return call
 
     def __dir__(self) -> list[str]:

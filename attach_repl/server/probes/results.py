@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ..shared.text import cut
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -58,24 +60,12 @@ def lay_out(columns: str, rows: Sequence[Any], total: int | None = None) -> list
     widths = [max(map(len, column)) for column in cells]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*cells, strict=True)]
     more = (len(rows) if total is None else total) - len(shown)
-    return lines + [f"... {more:,} more"] * (more > 0)
+    return [*lines, f"... {more:,} more"] if more > 0 else lines
 
 
-def cell(value: object, room: int = _CELL) -> str:
+def cell(value: object, width: int = _CELL) -> str:
     if value is None or value is False:
         return ""
     if type(value) is list:
         value = ",".join(map(str, value))
-    return cut(" ".join(("yes" if value is True else str(value)).splitlines()), room)
-
-
-def cut(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: room - 3] + "..."
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
-def indented(lines: Iterable[str], margin: str = "  ") -> list[str]:
-    return [(margin + line).rstrip() for line in lines]
+    return cut(" ".join(("yes" if value is True else str(value)).splitlines()), width)

@@ -1,70 +1,211 @@
-"""Changes to the app that last only as long as they are needed."""
+"""The one owner of all that we change in the app.
+
+Whoever changes something adds its undo to a `Changes`. Those are undone when their feature is
+finished with them or they expire, and at the latest by `undo_all`: at detach, in a forked child,
+and at exit. So an undo may run on any thread, and must not wait for another thread.
+"""
 
 from __future__ import annotations
 
 import _thread
+import time
+
+from . import control, faults, threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
+
+    from typing_extensions import Self
 
     Undo = Callable[[], object]
 
-_at_detach: list[Undo] = []
-_shared: list[Shared] = []
+_in_force: dict[Changes, None] = {}  # oldest first
 
 
-def at_detach(undo: Undo) -> None:
-    """Have `detach` call `undo`, once, however often it is given."""
-    if undo not in _at_detach:
-        _at_detach.append(undo)
+class Changes:
+    """What one feature has changed. As a context manager, it is undone at the end of the block.
+
+    `what` names it if the user would miss it, as in "a recording of errors". A server that holds
+    such changes is not replaced by an upgrade. `outlasts_exit` is for a change that protects the
+    app from evaluated code, which may run on while the interpreter shuts down.
+    """
+
+    def __init__(self, what: str = "", outlasts_exit: bool = False) -> None:
+        self.what, self.outlasts_exit = what, outlasts_exit
+        self._undos: list[Undo] = []
+        self._deadline = float("inf")
+
+    def add(self, undo: Undo) -> None:
+        self._undos.append(undo)
+        _in_force[self] = None
+
+    def patch(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        """Send calls of a class's or module's function to `around(original, ...)`.
+
+        If the app patches over ours, its patch outlasts the undo, and ours only passes calls on.
+        """
+        original, inherited, active = getattr(owner, name), name not in vars(owner), True
+
+        def patched(*arguments: object, **options: object) -> object:
+            if active:
+                return around(original, *arguments, **options)
+            return original(*arguments, **options)
+
+        def undo() -> None:
+            nonlocal active
+            active = False
+            if vars(owner).get(name) is patched:
+                delattr(owner, name) if inherited else setattr(owner, name, original)
+
+        vars(patched)["__wrapped__"] = original
+        self.add(undo)
+        setattr(owner, name, patched)
+
+    def observe(self, owner: Any, name: str, look: Callable[..., object]) -> None:
+        """Show `look` the arguments of each call, which then goes on as usual whatever happens."""
+        guarded = faults.quietly(look)
+
+        def around(original: Any, *arguments: object, **options: object) -> object:
+            guarded(*arguments, **options)
+            return original(*arguments, **options)
+
+        self.patch(owner, name, around)
+
+    def use(self, shared: Shared) -> None:
+        """Have a shared change in place for as long as these changes are."""
+        control.shielded(shared._join, self)
+
+    def expire_in(self, seconds: float) -> None:
+        """Have them undone then. It never waits, so a hook on the app's threads may call it."""
+        self._deadline = time.monotonic() + seconds
+        control.shielded(_timer.reschedule)
+
+    @property
+    def seconds_left(self) -> float:
+        """Zero once they are due or undone."""
+        return max(0.0, self._deadline - time.monotonic()) if self._undos else 0.0
+
+    def undo(self) -> None:
+        """The newest first. One that fails does not leave the rest in place."""
+        control.shielded(self._undo)
+
+    def _undo(self) -> None:
+        while True:
+            try:
+                undo = self._undos.pop()  # atomic, so two threads never run the same one
+            except IndexError:
+                break
+            with faults.contained("undoing a change"):
+                undo()
+        _in_force.pop(self, None)
+        if self._deadline != float("inf"):
+            _timer.wake()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.undo()
 
 
 class Shared:
-    """A change that is in place while any thread is inside this context.
+    """A change that several features may need at once. `install` makes it for the first of them."""
 
-    `install` makes the change and returns what undoes it.
-    """
-
-    def __init__(self, install: Callable[[], Undo]) -> None:
+    def __init__(self, install: Callable[[Changes], object], outlasts_exit: bool = False) -> None:
         self._install = install
-        self._undo: Undo | None = None
-        # By thread, so that one from before a detach counts for nothing.
-        self._users: list[int] = []
-        self._lock = _thread.allocate_lock()
+        self._changes = Changes(outlasts_exit=outlasts_exit)
+        self._users = 0
+        self._lock = _thread.RLock()  # re-entrant, since a finalizer may run in the middle
         _shared.append(self)
 
-    def __enter__(self) -> None:
+    @property
+    def is_in_place(self) -> bool:
+        """False also when `install` found nothing to change."""
+        return self._changes in _in_force
+
+    def _join(self, user: Changes) -> None:
         with self._lock:
-            if self._undo is None:
-                self._undo = self._install()
-            self._users.append(_thread.get_ident())
+            if not self.is_in_place:
+                try:
+                    self._install(self._changes)
+                except BaseException:
+                    self._changes.undo()
+                    raise
+            self._users += 1
+            user.add(self._leave)
 
-    def __exit__(self, *_: object) -> None:
+    def _leave(self) -> None:
         with self._lock:
-            if _thread.get_ident() in self._users:
-                self._users.remove(_thread.get_ident())
-            if not self._users:
-                self._remove()
-
-    def _remove(self) -> None:
-        undo, self._undo = self._undo, None
-        if undo is not None:
-            undo()
+            self._users -= 1
+            if self._users <= 0:
+                self._users = 0
+                self._changes.undo()
 
 
-def undo_all() -> None:
-    while _at_detach:
+_shared: list[Shared] = []
+
+
+class _Timer:
+    """Undoes what has expired. Its thread lives only while something has a deadline."""
+
+    def __init__(self) -> None:
+        self._running = _thread.allocate_lock()
+        self._sleep = threads.held_lock()
+
+    def reschedule(self) -> None:
+        if self._running.acquire(False):
+            try:
+                threads.start(self._run)
+            except BaseException:
+                self._running.release()
+                raise
+        self.wake()
+
+    def wake(self) -> None:
         try:
-            _at_detach.pop()()
-        except Exception:  # one failure must not leave the rest in place
+            self._sleep.release()
+        except RuntimeError:  # it is being woken already
             pass
-    drop_shared()
+
+    def _run(self) -> None:
+        while True:
+            while timed := _timed():
+                first = min(timed, key=lambda one: one._deadline)
+                if left := first.seconds_left:
+                    self._sleep.acquire(timeout=left)
+                else:
+                    first.undo()
+            self._running.release()
+            # Whoever set a deadline just before that release has left the thread to us.
+            if not (_timed() and self._running.acquire(False)):
+                return
 
 
-def drop_shared(but: Shared | None = None) -> None:
-    """Undo every shared change, in use or not. After a fork its users and lock holders are gone."""
+def _timed() -> list[Changes]:
+    return [one for one in list(_in_force) if one._deadline != float("inf")]
+
+
+_timer = _Timer()
+
+
+def held() -> list[str]:
+    """What a detach would take from the user."""
+    return sorted({one.what for one in list(_in_force) if one.what})
+
+
+def undo_all(at_exit: bool = False) -> None:
+    """Undo every change, the newest first."""
+    for changes in reversed(list(_in_force)):
+        if not (at_exit and changes.outlasts_exit):
+            changes.undo()
+
+
+def undo_in_child() -> None:
+    """After a fork. The threads that held our locks are gone, and so is the timer's."""
+    global _timer
+    _timer = _Timer()
     for shared in _shared:
-        if shared is not but:
-            shared._lock, shared._users = _thread.allocate_lock(), []
-            shared._remove()
+        shared._lock = _thread.RLock()
+    undo_all()

@@ -10,50 +10,39 @@ from __future__ import annotations
 
 import sys
 
-from ..inspect import app
-from . import threads
+from . import threads, warningfilters
+from .changes import Changes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
-    from typing import Any
+
+_filter = Changes()
 
 
 class _Once:
-    """Stands where a filter has its regular expression."""
-
     pattern = "This process .* is multi-threaded"
-    filters: list[Any] | None = None
-    scope: dict[str, Any] | None = None
+
+    def __init__(self, caller: FrameType | None) -> None:
+        # A warning adds its registry to the globals of the module that forks. Take that away too.
+        scope = caller.f_globals if caller else {}
+        self._scope = {} if "__warningregistry__" in scope else scope
 
     def match(self, text: str) -> bool:
         if "is multi-threaded, use of fork" not in text:
             return False
-        if self.scope is not None:  # warning made this name in the module that forked
-            self.scope.pop("__warningregistry__", None)
-        remove()
+        self._scope.pop("__warningregistry__", None)
+        _filter.undo()
         return True
 
 
-_once = _Once()
-_FILTER = ("ignore", _once, DeprecationWarning, None, 0)
-
-
-def expect(caller: FrameType | None) -> None:
-    remove()
+def expect(caller: FrameType | None, build: str) -> None:
+    """`caller` is about to fork. A server that has replaced this `build` does its own filtering."""
+    _filter.undo()
     if caller is not None and caller.f_code.co_name == "_execute_child":
         return  # subprocess runs the fork hooks for a preexec_fn, and does not warn
+    running = vars(sys)["_attach_repl"].get("running")
     # A thread that is just starting has no frame yet, and one may be left over after a detach.
-    we_have_threads = "running" in vars(sys)["_attach_repl"] or len(threads.all_frames()) > 1
+    we_have_threads = running == build if running else len(threads.all_frames()) > 1
     if we_have_threads and len(threads.app_frames()) <= 1:
-        filters = app.warning_filters()
-        filters.insert(0, _FILTER)
-        _once.filters = filters
-        if caller is not None and "__warningregistry__" not in caller.f_globals:
-            _once.scope = caller.f_globals
-
-
-def remove() -> None:
-    filters, _once.filters, _once.scope = _once.filters, None, None
-    if filters is not None and _FILTER in filters:
-        filters.remove(_FILTER)
+        warningfilters.ignore(_filter, _Once(caller), DeprecationWarning)

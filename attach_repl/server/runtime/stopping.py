@@ -11,6 +11,7 @@ import _thread
 import sys
 import time
 
+from ..shared.kinds import Kind
 from . import threads
 
 TYPE_CHECKING = False
@@ -31,14 +32,14 @@ class Stopped(BaseException):
 
 class Stopper:
     def __init__(self) -> None:
-        self.reason = ""  # "timeout" or "interrupted", once a stop is wanted
+        self.reason: Kind | None = None  # TIMEOUT or INTERRUPTED, once a stop is wanted
         self.since = 0.0
         self.forced = False  # it was interrupted outside evaluated code
         self.thread = 0  # the thread that may be interrupted now
         self._aiming = False
         self._last_shot = 0.0
 
-    def request(self, reason: str) -> None:
+    def request(self, reason: Kind) -> None:
         if not self.reason:
             self.since, self.reason = time.monotonic(), reason
 

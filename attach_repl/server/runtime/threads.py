@@ -12,7 +12,8 @@ import posix
 import sys
 import time
 
-from ..shared import unix
+from ..shared import proc
+from . import faults
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ PACKAGE = __name__.partition(".runtime.")[0]
 at_thread_end: list[Callable[[], object]] = []  # each of our threads calls these last
 _evaluating: dict[int, bool] = {}  # by thread
 _FAULTS = {_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
-_ASYNCHRONOUS = _signal.valid_signals() - _FAULTS
+_ASYNCHRONOUS: set[int] = _signal.valid_signals() - _FAULTS
 
 
 # Stands in for a stack that we must not read. It is neither ours nor evaluated code.
@@ -44,13 +45,20 @@ def start(job: Callable[[], object]) -> None:
         _thread.stack_size(apps_size)
 
 
+def held_lock() -> _thread.LockType:
+    """A lock for one thread to wait on until another releases it."""
+    lock = _thread.allocate_lock()
+    lock.acquire()
+    return lock
+
+
 def _run(job: Callable[[], object]) -> None:
     try:
         job()
         for tidy in at_thread_end:
             tidy()
-    except BaseException:  # there is nobody to tell but the app's log
-        pass
+    except BaseException as error:
+        faults.record("a thread of ours", error)
     finally:
         known_to_threading().pop(_thread.get_ident(), None)
 
@@ -61,14 +69,10 @@ def known_to_threading() -> dict[int, Any]:
 
 def main_mask() -> set[int]:
     """The signals that the app's main thread blocks, as far as /proc shows them."""
-    task = f"/proc/self/task/{posix.getpid()}"
-    mask = unix.read(f"{task}/status").partition(b"SigBlk:")[2].split()[:1]
-    if not mask:
-        return set()
-    if b"sigtimedwait" in unix.read(f"{task}/wchan"):  # which hides the real mask
+    main = proc.thread("self", posix.getpid())
+    if "sigtimedwait" in proc.read(main, "wchan"):  # which hides the real mask
         return set(_ASYNCHRONOUS)
-    blocked = int(mask[0], 16)
-    return {number for number in _ASYNCHRONOUS if blocked >> (number - 1) & 1}
+    return proc.signal_set(main, "SigBlk") & _ASYNCHRONOUS
 
 
 class Evaluating:
@@ -162,7 +166,7 @@ def is_ours(frame: FrameType) -> bool:
 
 
 def in_evaluated_code(frame: FrameType | None) -> bool:
-    """Or only in ours, which holds none of the app's locks either."""
+    """Is the innermost frame that is not ours evaluated code? Ours hold no lock of the app's."""
     foreign = next((one for one in stack(frame) if not is_ours(one)), None)
     return foreign is None or foreign.f_code.co_filename.startswith(EVALUATED)
 

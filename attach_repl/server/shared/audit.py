@@ -34,11 +34,12 @@ def begin(folder: bytes, identity: str, process: str, session: str, client: int,
     )
 
 
-def end(folder: bytes, identity: str, outcome: str, error_type: str, elapsed_ms: str) -> None:
+def end(folder: bytes, identity: str, outcome: str, error_type: str, elapsed_ms: float) -> None:
     _append(
         folder,
         f'"event": "outcome", "id": "{identity}", "outcome": "{outcome}", '
-        f'"error_type": {quote(error_type) if error_type else "null"}, "elapsed_ms": {elapsed_ms}',
+        f'"error_type": {quote(error_type) if error_type else "null"}, '
+        f'"elapsed_ms": {elapsed_ms:.3f}',
     )
 
 

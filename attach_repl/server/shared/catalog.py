@@ -1,43 +1,81 @@
 """Each probe's call, the question that it answers, and an example. Every listing draws on this."""
 
-PROBES: dict[str, tuple[str, str, str]] = {
-    "request": (
+
+class Entry:
+    def __init__(self, file: str, call: str, question: str, example: str) -> None:
+        self.file = file  # under `probes/`
+        self.call, self.question, self.example = call, question, example
+
+
+PROBES = {
+    "request": Entry(
+        "web.request",
         "probe.request(path, method=, json=, data=, headers=, user=)",
         "What does this view return, query or raise? Takes a log line too.",
         'probe.request("/books?page=2")',
     ),
-    "sql": (
+    "sql": Entry(
+        "calls.sql",
         "with probe.sql() as q:",
         "Which queries does this code make? Flags N+1.",
         "with probe.sql() as q: [book.author for book in Book.objects.all()]; print(q)",
     ),
-    "where": (
+    "where": Entry(
+        "code.where",
         "probe.where(obj)",
         "Which code really runs? Shows patches and wrappers.",
         "probe.where(Book.save)",
     ),
-    "cache": ("probe.cache(match=)", "What is cached now?", 'probe.cache("user:")'),
-    "instances": ("probe.instances(cls)", "Which objects are alive?", "probe.instances(Cart)"),
-    "subclasses": ("probe.subclasses(cls)", "What derives from it?", "probe.subclasses(Plugin)"),
-    "heap": ("probe.heap()", "Which types grew since the last look?", "probe.heap()"),
-    "routes": ("probe.routes(match=)", "Which view serves each URL?", 'probe.routes("books")'),
-    "middleware": ("probe.middleware()", "What does a request pass through?", "probe.middleware()"),
-    "threads": ("probe.threads()", "What is each thread doing?", "probe.threads()"),
-    "tasks": ("probe.tasks()", "What is each asyncio task awaiting?", "probe.tasks()"),
-    "watch": (
+    "cache": Entry(
+        "state.cache", "probe.cache(match=)", "What is cached now?", 'probe.cache("user:")'
+    ),
+    "instances": Entry(
+        "state.objects", "probe.instances(cls)", "Which objects are alive?", "probe.instances(Cart)"
+    ),
+    "subclasses": Entry(
+        "state.objects",
+        "probe.subclasses(cls)",
+        "What derives from it?",
+        "probe.subclasses(Plugin)",
+    ),
+    "heap": Entry(
+        "state.objects", "probe.heap()", "Which types grew since the last look?", "probe.heap()"
+    ),
+    "routes": Entry(
+        "web.assembly",
+        "probe.routes(match=)",
+        "Which view serves each URL?",
+        'probe.routes("books")',
+    ),
+    "middleware": Entry(
+        "web.assembly",
+        "probe.middleware()",
+        "What does a request pass through?",
+        "probe.middleware()",
+    ),
+    "threads": Entry(
+        "state.activity", "probe.threads()", "What is each thread doing?", "probe.threads()"
+    ),
+    "tasks": Entry(
+        "state.activity", "probe.tasks()", "What is each asyncio task awaiting?", "probe.tasks()"
+    ),
+    "watch": Entry(
+        "calls.watch",
         "probe.watch(func, count=, when=)",
         "What do the next real calls get and return?",
         'probe.watch(price, count=3, when="quantity > 1").wait()',
     ),
-    "errors": (
+    "errors": Entry(
+        "calls.errors",
         "probe.errors()",
         "What have real requests raised since the first call?",
         "probe.errors()[-1].locals",
     ),
-    "reload": (
+    "reload": Entry(
+        "code.reload",
         "probe.reload(func)",
         "Take its body from its file, with no restart.",
         "probe.reload(price)",
     ),
-    "undo": ("probe.undo()", "Put reloaded bodies back.", "probe.undo()"),
+    "undo": Entry("code.reload", "probe.undo()", "Put reloaded bodies back.", "probe.undo()"),
 }

@@ -55,10 +55,13 @@ _DEV_PROGRAMS = {
 
 
 class Verdict:
-    def __init__(self, row: int, reason: str) -> None:
-        self.row = row
-        self.reason = reason
-        self.accepted = row % 2 == 0
+    """`row` is that of the table in SECURITY.md.
+
+    `final` is for a refusal that APP_ENV cannot lift.
+    """
+
+    def __init__(self, row: int, reason: str, *, accepted: bool, final: bool = False) -> None:
+        self.row, self.reason, self.accepted, self.final = row, reason, accepted, final
 
 
 def refusal(pid: int, verdict: Verdict, opt_out: str) -> str:
@@ -68,19 +71,26 @@ def refusal(pid: int, verdict: Verdict, opt_out: str) -> str:
     if verdict.accepted:
         return ""
     way_out = "If it is yours to debug, restart it with APP_ENV=development."
-    if verdict.row == 1:
+    if verdict.final:
         way_out = "There is no override: use a process with dev settings and data."
     return f"process {pid} is not a dev process: {verdict.reason}. {way_out}"
 
 
 def decide(facts: Facts, environ: dict[str, str], inside: bool = False) -> Verdict:
-    rows = (_production, _declared_dev, _platform, _dev_command, _deployment, _at_hand)
-    for row, evidence in enumerate(rows, 1):
+    rows = (
+        (1, _production, False),
+        (2, _declared_dev, True),
+        (3, _platform, False),
+        (4, _dev_command, True),
+        (5, _deployment, False),
+        (6, _at_hand, True),
+    )
+    for row, evidence, accepted in rows:
         for reason in evidence(facts, environ):
-            return Verdict(row, reason)
+            return Verdict(row, reason, accepted=accepted, final=evidence is _production)
     if inside:
-        return Verdict(6, "accepted from outside, and nothing inside says otherwise")
-    return Verdict(7, "nothing shows that it is one")
+        return Verdict(6, "accepted from outside, and nothing inside says otherwise", accepted=True)
+    return Verdict(7, "nothing shows that it is one", accepted=False)
 
 
 def _words(text: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""The codec of the socket. It does no I/O.
+"""The codec of the socket: frames, whose meaning is in `messages`. It does no I/O.
 
 A message is an op and named text fields. Its frame is a 4-byte big-endian size, then that many
 bytes: the op, and each name and value, in UTF-8 and joined by the byte 0xFF. UTF-8 never has that
@@ -8,7 +8,7 @@ This framing, `detach` and the `done` that refuses another version never change,
 can stop any server. A decoder holds at most one frame and one read's worth of bytes.
 """
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 MAX_CODE = 1 << 20
 MAX_REQUEST = MAX_CODE + 4096

@@ -64,11 +64,6 @@ def read(path: "str | bytes", limit: int = 1 << 16) -> bytes:
         return b""
 
 
-def process_stat(pid: "int | str") -> list[bytes]:
-    """The fields of Linux's /proc/PID/stat, from the state on. Elsewhere, none."""
-    return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-
-
 def remove(path: "str | bytes") -> None:
     try:
         posix.unlink(path)

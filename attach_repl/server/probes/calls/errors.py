@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ...events import lease
-from .. import ProbeError
-from ..results import Table, counted
+from ...adapters import support
+from ...events import recording
+from ...inspect.errors import ProbeError
+from ...runtime.changes import Changes
+from ...shared.text import counted
+from ..results import Table
 from . import failures
 
 _KEPT = 20
@@ -17,12 +20,18 @@ class _Recording:
     def __init__(self, seconds: float) -> None:
         self.caught: list[failures.Caught] = []
         self.since = time.strftime("%H:%M:%S")
-        self.lease = lease.Lease(seconds, failures.catching, at_end=self._end)
+        self.hooks = recording.start("a recording of errors", seconds, self._install)
+
+    def _install(self, changes: Changes) -> None:
+        changes.use(failures.catching)
+        if not failures.catching.is_in_place:
+            raise ProbeError(f"probe.errors needs {support.FOR_ERRORS} to serve this app.")
         failures.listeners[:] = [self._add]
+        changes.add(self._end)
 
     def _add(self, caught: failures.Caught) -> None:
         # One exception passes several hooks on its way out.
-        if self.lease.left and not any(one.error is caught.error for one in self.caught[:]):
+        if not any(one.error is caught.error for one in self.caught[:]):
             self.caught.append(caught)
             del self.caught[:-_KEPT]
             for older in self.caught[:-_LIVE]:
@@ -45,21 +54,22 @@ def errors(*, seconds: float = 1800, stop: bool = False) -> Table:
     Recording ends `seconds` after the latest call, or at once with `stop=True`.
     """
     global _recording
-    lease.check_seconds(seconds)
-    recording = _recording
-    if recording is None or not recording.lease.left:
+    recording.check_seconds(seconds)
+    current = _recording
+    if current is None or not current.hooks.seconds_left:
         if stop:
             return Table("not recording", "")
         _recording = _Recording(seconds)
-        if not failures.hooked:
-            _recording.lease.end()
-            raise ProbeError("probe.errors needs Django, Flask or Starlette to serve this app.")
-        again = " again (the last recording has ended)" if recording else ""
+        again = " again (the last recording has ended)" if current else ""
         return Table(f"recording from now on{again}: make the request, then call this again", "")
-    rows = [caught.describe() for caught in recording.caught[:]]
-    recording.lease.end() if stop else recording.lease.renew(seconds)
-    title = (
-        f"{'the last ' * (len(rows) == _KEPT)}{counted(len(rows), 'error')} since {recording.since}"
-    )
+    rows = [caught.describe() for caught in current.caught[:]]
+    title = f"{counted(len(rows), 'error')} since {current.since}"
+    if len(rows) == _KEPT:
+        title = f"the last {title}"
+    if stop:
+        current.hooks.undo()
+        title += "; stopped"
+    else:
+        current.hooks.expire_in(seconds)
     notes = ["", f"The last one: {rows[-1]!r}"] if rows else []
-    return Table(title + "; stopped" * stop, "time request type message at", rows, notes)
+    return Table(title, "time request type message at", rows, notes)

@@ -6,16 +6,18 @@ import _contextvars
 import time
 
 from ... import adapters
-from ...adapters.tools import is_apps, place
-from ...events import lease
 from ...inspect import source, tracebacks
+from ...inspect.frames import is_apps, place
 from ...inspect.values import show, snapshot
-from ...runtime import changes
-from ..results import Row, cut, indented
+from ...runtime import faults
+from ...runtime.changes import Changes, Shared
+from ...shared.text import cut, indented
+from ..results import Row
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
 _LOCALS = 30
@@ -23,7 +25,8 @@ _FRAMES = 10
 
 
 class Caught:
-    """All that is done on the app's thread. Starlette drops the traceback of what it handles."""
+    """Made on the app's thread, so it does little. It keeps the traceback, which a framework may
+    drop from an exception that it handles."""
 
     def __init__(self, error: BaseException, request: str) -> None:
         self.error, self.traceback, self.request = error, error.__traceback__, cut(request, 2000)
@@ -49,26 +52,21 @@ listeners: list[Callable[[Caught], None]] = []
 
 
 def _report(error: BaseException, request: str) -> None:
-    try:
-        if error.__traceback__ is None:  # a framework's stand-in for the real one
-            return
+    if error.__traceback__ is None:  # a framework's stand-in for the real one
+        return
+    with faults.contained("recording an exception"):  # the app is handling one of its own
         if (own := probing.get()) is None:
             for listener in listeners:
                 listener(Caught(error, request))
         elif not own:
             own.append(Caught(error, request))
-    except Exception:  # the app is handling an exception of its own
-        pass
 
 
-def _install() -> Callable[[], object]:
-    global hooked
-    hooked = lease.Changes(adapters.each("catch_errors", _report))
-    return hooked.undo
+def _install(changes: Changes) -> None:
+    adapters.collect(lambda adapter: adapter.catch_errors(_report, changes))
 
 
-hooked = lease.Changes([])
-catching = changes.Shared(_install)
+catching = Shared(_install)
 
 
 class Failure(Row):
@@ -88,11 +86,11 @@ class Failure(Row):
         super().__init__(
             time=time.strftime("%H:%M:%S", time.localtime(caught.time)),
             request=caught.request,
-            type=told["error_type"],
-            message=told["message"],
+            type=told.error_type,
+            message=told.message,
             at=place(apps[-1][0].f_code.co_filename, apps[-1][1]) if apps else None,
             locals={str(name): snapshot(value, 200) for name, value in shown},
-            traceback=told["traceback"],
+            traceback=told.traceback,
         )
         lines = [cut(f"{self['type']}: {self['message']}", 500)]
         files = source.Files()
@@ -110,7 +108,7 @@ class Failure(Row):
         return str(self._text)
 
 
-def _frame_lines(frame: Any, line: int, files: source.Files) -> list[str]:
+def _frame_lines(frame: FrameType, line: int, files: source.Files) -> list[str]:
     code = frame.f_code
     text = files.line(code.co_filename, line, frame.f_builtins)
     return [f"  {place(code.co_filename, line)} in {code.co_name}", f"    {cut(text, 200)}"]

@@ -12,18 +12,21 @@ import sys
 import time
 
 from ... import adapters
-from ...adapters.tools import place
-from ...events import lease
+from ...adapters import support
+from ...adapters.base import Adapter
+from ...events import recording
 from ...inspect import source
+from ...inspect.errors import ProbeError
+from ...inspect.frames import place
 from ...inspect.values import snapshot
-from ...runtime import changes
-from .. import ProbeError
-from ..results import Row, Table, counted, cut, lay_out
+from ...runtime import faults
+from ...runtime.changes import Changes, Shared
+from ...shared.text import counted, cut
+from ..results import Row, Table, lay_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
 _KEPT = 1000
 _LONGEST_SQL = 10_000
@@ -35,19 +38,19 @@ recorders: _contextvars.ContextVar[tuple[Queries, ...]]
 recorders = _contextvars.ContextVar("recorders", default=())
 
 
-class _Run:
+class _Recorder:
     """What the adapters send each query through."""
 
     def is_recording(self) -> bool:
         return bool(recorders.get())
 
-    def __call__(
+    def run(
         self,
         execute: Callable[[], object],
-        statement: object,
-        parameters: object,
+        sql: object,
+        params: object,
         database: str,
-        caller: Callable[[], Any],
+        caller: Callable[[], tuple[str, int] | None],
     ) -> object:
         if not (listening := recorders.get()):
             return execute()
@@ -62,17 +65,19 @@ class _Run:
         finally:
             ms = round((time.perf_counter() - began) * 1000, 3)
             recorders.reset(token)
-            try:
-                row = Row(sql=cut(str(statement), _LONGEST_SQL), params=snapshot(parameters, 500))
+            with faults.contained("recording a query"):
+                row = Row(sql=cut(str(sql), _LONGEST_SQL), params=snapshot(params, 500))
                 row.update(ms=ms, database=database, error=failure)
                 origin = caller()
                 for queries in listening:
                     queries._add(Row(row), origin)
-            except Exception:  # the query's outcome matters more than its record
-                pass
 
 
-_hooks = changes.Shared(lambda: lease.Changes(adapters.each("record_queries", _Run())).undo)
+def _install(changes: Changes) -> None:
+    adapters.collect(lambda adapter: adapter.record_queries(_Recorder(), changes))
+
+
+_hooks = Shared(_install)
 
 
 class Queries(list[Row]):
@@ -85,25 +90,27 @@ class Queries(list[Row]):
         self.ms = 0.0
         self._groups: dict[object, Row] = {}
         self._files = source.Files()
-        self._lease: lease.Lease | None = None
+        self._changes: Changes | None = None
         self._builtins: object = None
 
     def __enter__(self) -> Queries:
-        if self._lease and self._lease.left:
+        if self._changes and self._changes.seconds_left:
             raise ProbeError("this probe.sql() is recording already; call probe.sql() again.")
         self._builtins = sys._getframe(1).f_builtins  # which hold the text of evaluated code
-        self._lease = lease.Lease(_SECONDS, _hooks)
+        self._changes = recording.start(
+            "a recording of queries", _SECONDS, lambda own: own.use(_hooks)
+        )
         recorders.set((*recorders.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
         recorders.set(tuple(one for one in recorders.get() if one is not self))
-        if self._lease:
-            self._lease.end()
+        if self._changes:
+            self._changes.undo()
         self._files.clear()
 
     def _add(self, row: Row, origin: tuple[str, int] | None) -> None:
-        if not (self._lease and self._lease.left):  # a task that outlived the block
+        if not (self._changes and self._changes.seconds_left):  # a task that outlived the block
             return
         self.total += 1
         self.ms = round(self.ms + row["ms"], 3)
@@ -134,7 +141,7 @@ class Queries(list[Row]):
         return Table(counted(len(rows), "group"), "count ms n_plus_one at sql", rows)
 
     def __repr__(self) -> str:
-        if self._lease is None:
+        if self._changes is None:
             return "nothing is recorded yet: write `with probe.sql() as q:`, then look at q"
         groups = list(self._groups.values())
         repeated = [group for group in groups if group["n_plus_one"]]
@@ -143,7 +150,7 @@ class Queries(list[Row]):
             counts = [group["count"] for group in repeated]
             title += f" ({' + '.join(map(str, filter(None, [self.total - sum(counts), *counts])))})"
         rows = [{**one, "ms": f"{one['ms']:.1f}", "sql": _short(one["sql"])} for one in groups]
-        lines = [title + f" in {self.ms:.1f} ms" * bool(self.total)]
+        lines = [f"{title} in {self.ms:.1f} ms" if self.total else title]
         lines += lay_out("count ms at sql", rows)
         for group in repeated[:20]:
             origin = f" from {group['at']}: {group['line']}" if group["at"] else ""
@@ -167,6 +174,6 @@ def sql() -> Queries:
     app's line that caused it) and n_plus_one. `q.groups` has the repeats together, `q.total` the
     count, and `q.ms` the time. A SELECT that one line makes three times or more is an N+1.
     """
-    if not any(hasattr(adapter, "record_queries") for adapter in adapters.adapters()):
-        raise ProbeError("probe.sql needs Django or SQLAlchemy, and this app has loaded neither.")
+    if not adapters.any_has(Adapter.record_queries):
+        raise ProbeError(f"probe.sql needs {support.FOR_QUERIES}, and this app has loaded neither.")
     return Queries()

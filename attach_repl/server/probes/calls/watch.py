@@ -1,8 +1,4 @@
-"""`probe.watch`: the next real calls of a function, seen through `sys.monitoring`.
-
-Events are switched on for the function's code object, so every alias is covered and nothing is
-wrapped. The callbacks run on the app's threads: they take no lock, and let no exception out.
-"""
+"""`probe.watch`: the next real calls of a function."""
 
 from __future__ import annotations
 
@@ -11,20 +7,21 @@ import itertools
 import sys
 import time
 
-from ...adapters.tools import Function, app_line, place
-from ...events import lease, monitoring
-from ...inspect import app, tracebacks
+from ...events import calls, recording
+from ...inspect import app, codeflags
+from ...inspect.attributes import Function
+from ...inspect.errors import ProbeError
+from ...inspect.frames import app_line, place
 from ...inspect.values import show, snapshot
-from ...inspect.wrappers import function_of, layers, on_swap, parameters, true_name
-from ...runtime import changes, threads
-from ...runtime.stopping import Stopped
-from .. import ProbeError
-from ..results import Row, counted, lay_out
+from ...inspect.wrappers import function_of, layers, parameters, true_name
+from ...runtime import control, threads
+from ...runtime.changes import Changes
+from ...shared.text import counted
+from ..results import Row, lay_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import CodeType
+    from types import FrameType
     from typing import Any
 
 _MOST_CALLS = 1000
@@ -32,63 +29,56 @@ _MOST_WATCHES = 20
 _OUTCOME = ("result", "error", "ms")
 
 _watches: dict[int, Watch] = {}  # by id, until they expire
-_recording: dict[int, Watch] = {}
-_tool: int | None = None
 
 
-def _dispatch(code: CodeType, event: str, value: object) -> None:
-    for one in _recording.copy().values():
-        if one._code is code:
-            try:
-                getattr(one, event)(sys._getframe(2), value)
-            except BaseException as error:
-                if isinstance(error, Stopped) or tracebacks.signal_behind(error):
-                    raise  # meant for the thread, not caused by us
-                one.problem = show(error)
+class _Recorder(calls.Listener):
+    """Fills a watch, on the app's threads."""
 
+    def __init__(self, watch: Watch, function: Function, when: object) -> None:
+        self._watch = watch
+        self._names = parameters(function.__code__)
+        self._test, self._tests_outcome = _condition(when, function, self._names)
+        self._taken = itertools.count()  # `next` is atomic, so no call past the count gets a row
+        self.running: dict[int, tuple[Row, float]] = {}  # by the frame's id
 
-def _install() -> Callable[[], None]:
-    global _tool
-    _tool, release = monitoring.claim(
-        "PY_UNWIND",  # which cannot be switched on for one code object
-        PY_START=lambda code, _: _dispatch(code, "_started", None),
-        PY_RETURN=lambda code, _, value: _dispatch(code, "_returned", value),
-        PY_UNWIND=lambda code, _, error: _dispatch(code, "_raised", error),
-    )
+    def _takes(self, values: dict[str, object]) -> bool:
+        return bool(self._test(values)) and next(self._taken) < self._watch._count
 
-    def undo() -> None:
-        global _tool
-        for one in _recording.copy().values():
-            one._stop()
-        _tool = None
-        release()
-
-    return undo
-
-
-_monitoring = changes.Shared(_install)
-
-
-def _switch(code: CodeType) -> None:
-    """Make its events match the watches. The loop takes the place of a lock."""
-    events, done = monitoring.api.events, None
-    while _tool is not None:
-        wanted = any(one._code is code for one in _recording.copy().values())
-        if wanted == done:
+    def started(self, frame: FrameType) -> None:
+        if len(self.running) >= _MOST_CALLS or not self._watch.active:
             return
-        monitoring.api.set_local_events(_tool, code, (events.PY_START | events.PY_RETURN) * wanted)
-        done = wanted
+        variables = frame.f_locals
+        arguments = {name: variables[name] for name in self._names if name in variables}
+        if self._tests_outcome or self._takes(arguments):
+            origin = app_line(threads.stack(frame.f_back))
+            row = Row(args={name: snapshot(value, 500) for name, value in arguments.items()})
+            row.update(result=None, error=None, ms=None, time=time.strftime("%H:%M:%S"))
+            row.update(thread=_thread_name(), caller=origin and place(*origin))
+            call = ", ".join(f"{name}={show(value, 60)}" for name, value in arguments.items())
+            self.running[id(frame)] = row.live(args=arguments, _call=call), time.perf_counter()
 
+    def returned(self, frame: FrameType, result: object) -> None:
+        self._ended(frame, result, None)
 
-def _follow(function: Any, old: CodeType, new: CodeType) -> None:
-    for one in _recording.copy().values():
-        if one._function is function:
-            one._code = new
-            _switch(new)
-            _switch(old)
+    def raised(self, frame: FrameType, error: BaseException) -> None:
+        self._ended(frame, None, error)
 
+    def failed(self, error: BaseException) -> None:
+        self._watch.problem = show(error)
 
-on_swap.append(_follow)
+    def _ended(self, frame: FrameType, result: object, error: BaseException | None) -> None:
+        if (entry := self.running.pop(id(frame), None)) is None:
+            return
+        row, ms = entry[0], round((time.perf_counter() - entry[1]) * 1000, 3)
+        values = {"result": result, "error": error, "ms": ms, **row.args}
+        if self._tests_outcome and not self._takes(values):
+            return
+        row.update(result=snapshot(result), error=None if error is None else show(error), ms=ms)
+        outcome = show(result, 100) if error is None else f"raised {row['error']}"
+        watch = self._watch
+        watch.append(row.live(result=result, exception=error, _outcome=outcome))
+        if len(watch) >= watch._count:
+            watch._events.expire_in(0)  # so that the app's thread does not do the work
 
 
 class Watch(list[Row]):
@@ -96,67 +86,36 @@ class Watch(list[Row]):
 
     __module__ = "probe"
 
-    def __init__(self, function: Any, count: int, when: Any, seconds: float) -> None:
+    def __init__(self, function: Function, count: int, when: object, seconds: float) -> None:
         self.function, self.problem = true_name(function), ""
-        self._function, self._code, self._count = function, function.__code__, count
-        self._names = parameters(self._code)
-        self._test, self._tests_outcome = _condition(when, function, self._names)
-        self._places = itertools.count()
-        self._running: dict[int, tuple[Row, float]] = {}  # by the frame's id
-        self._events = lease.Lease(seconds, _monitoring, at_end=self._stop)
-        self._objects = lease.Lease(seconds, at_end=self._expire)
-        _watches[id(self)] = _recording[id(self)] = self
-        _switch(self._code)
+        self._count = count
+        self._recorder = _Recorder(self, function, when)
+        self._events = Changes()
+        self._events.add(self._recorder.running.clear)
 
-    def _started(self, frame: Any, _: object) -> None:
-        if len(self._running) >= _MOST_CALLS or not self._events.left:
-            return
-        variables = frame.f_locals
-        arguments = {name: variables[name] for name in self._names if name in variables}
-        if self._tests_outcome or (self._test(arguments) and next(self._places) < self._count):
-            origin = app_line(threads.stack(frame.f_back))
-            row = Row(args={name: snapshot(value, 500) for name, value in arguments.items()})
-            row.update(result=None, error=None, ms=None, time=time.strftime("%H:%M:%S"))
-            row.update(thread=_thread_name(), caller=origin and place(*origin))
-            call = ", ".join(f"{name}={show(value, 60)}" for name, value in arguments.items())
-            self._running[id(frame)] = row.live(args=arguments, _call=call), time.perf_counter()
+        def install(changes: Changes) -> None:
+            changes.add(self._expire)
+            calls.subscribe(self._events, self._recorder, function)
+            self._events.expire_in(seconds)
 
-    def _returned(self, frame: Any, result: object, error: object = None) -> None:
-        if (entry := self._running.pop(id(frame), None)) is None:
-            return
-        row, ms = entry[0], round((time.perf_counter() - entry[1]) * 1000, 3)
-        if self._tests_outcome:
-            values = {"result": result, "error": error, "ms": ms, **row.args}
-            if not (self._test(values) and next(self._places) < self._count):
-                return
-        row.update(result=snapshot(result), error=None if error is None else show(error), ms=ms)
-        outcome = show(result, 100) if error is None else f"raised {row['error']}"
-        self.append(row.live(result=result, exception=error, _outcome=outcome))
-        if len(self) >= self._count:
-            self._events.renew(0)  # its thread takes the events away
-
-    def _raised(self, frame: Any, error: object) -> None:
-        self._returned(frame, None, error)
-
-    def _stop(self) -> None:
-        _recording.pop(id(self), None)
-        _switch(self._code)
-        self._running.clear()
+        # The rows keep their live objects for all of `seconds`, even if the events end sooner.
+        self._objects = recording.start(f"the watch of {self.function}", seconds, install)
+        _watches[id(self)] = self
 
     def _expire(self) -> None:
         """Keep the data, and let the app's objects go."""
-        self._events.end()
+        self._events.undo()
         _watches.pop(id(self), None)
         for row in self:
             row.live(args=row["args"], result=row["result"], exception=None)
 
     @property
     def active(self) -> bool:
-        return bool(self._events.left)
+        return bool(self._events.seconds_left)
 
     def stop(self) -> Watch:
         """Record no more calls."""
-        self._events.end()
+        self._events.undo()
         return self
 
     def wait(self, seconds: float = 20) -> Watch:
@@ -183,16 +142,19 @@ class Watch(list[Row]):
     def __repr__(self) -> str:
         title = f"{self.function}: {len(self)} of {counted(self._count, 'call')}"
         if self.active:
-            running = f", {len(self._running)} under way" * bool(self._running)
-            title += f"{running}; watching for {self._events.left:.0f} s more"
+            if running := len(self._recorder.running):
+                title += f", {running} under way"
+            title += f"; watching for {self._events.seconds_left:.0f} s more"
         elif len(self) < self._count:
             title += "; no longer watching"
         rows = [
             {**row, "ms": f"{row['ms']:.2f}", "args": row._call, "result": row._outcome}
             for row in self[:]
         ]
-        problem = [f"A call was skipped, since when= raised {self.problem}"] * bool(self.problem)
-        return "\n".join([title, *lay_out("time ms caller args result", rows), *problem])
+        lines = [title, *lay_out("time ms caller args result", rows)]
+        if self.problem:
+            lines.append(f"A call was skipped, since when= raised {self.problem}")
+        return "\n".join(lines)
 
 
 class _Watches(list[Watch]):
@@ -227,7 +189,9 @@ def _condition(when: Any, function: Any, names: tuple[str, ...]) -> tuple[Any, b
     required = wanted[: code.co_argcount - len(when.__defaults__ or ())]
     if unknown := [name for name in required if name not in available]:
         raise ProbeError(f"when= asks for {unknown[0]}, but can have only {', '.join(available)}.")
-    taken = {*(name for name in wanted if name in available), *names * bool(code.co_flags & 0x08)}
+    taken = {name for name in wanted if name in available}
+    if code.co_flags & codeflags.VARKEYWORDS:
+        taken.update(names)
     return lambda values: when(**{name: values[name] for name in taken}), not taken <= set(names)
 
 
@@ -242,14 +206,14 @@ def watch(
     over the function's parameters, `result`, `error` and `ms`. After `seconds` the watch ends and
     lets the objects go. Needs Python 3.12 or later.
     """
-    if monitoring.api is None:
+    if not calls.AVAILABLE:
         version = "{}.{}".format(*sys.version_info)
         raise ProbeError(f"probe.watch needs Python 3.12 or later, and this app runs on {version}.")
     if func is None:
         return _Watches(_watches.copy().values())
     if type(count) is not int or not 1 <= count <= _MOST_CALLS:
         raise ProbeError(f"count must be from 1 to {_MOST_CALLS}, not {count!r}.")
-    lease.check_seconds(seconds)
+    recording.check_seconds(seconds)
     found = layers(func)
     if issubclass(type(found[-1]), type):
         found = layers(found[-1].__init__)
@@ -262,5 +226,5 @@ def watch(
             raise ProbeError(
                 f"{_MOST_WATCHES} watches are active. probe.watch()[0].stop() ends one."
             )
-        finished[0]._objects.end()
-    return lease.shielded(Watch, function, count, when, seconds)  # type: ignore[no-any-return]
+        finished[0]._objects.undo()
+    return control.shielded(Watch, function, count, when, seconds)

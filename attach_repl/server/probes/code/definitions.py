@@ -5,13 +5,14 @@ from __future__ import annotations
 import _ast
 import _thread
 
-from ...adapters.tools import place
-from ...inspect import app, source
-from ...inspect.source import ONLY_AST, TOP_LEVEL_AWAIT
+from ...inspect import codeflags, source
+from ...inspect.codeflags import ONLY_AST, TOP_LEVEL_AWAIT
+from ...inspect.errors import ProbeError
+from ...inspect.frames import place
 from ...inspect.wrappers import parameters
-from ...runtime import threads
+from ...runtime import threads, warningfilters
+from ...runtime.changes import Changes
 from ...shared import unix
-from .. import ProbeError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +20,16 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-_OPTIMIZED = 0x01  # a function's code, not a class body's
+_KIND_OF_CALL = (
+    codeflags.OPTIMIZED
+    | codeflags.NEWLOCALS
+    | codeflags.VARARGS
+    | codeflags.VARKEYWORDS
+    | codeflags.GENERATOR
+    | codeflags.COROUTINE
+    | codeflags.ITERABLE_COROUTINE
+    | codeflags.ASYNC_GENERATOR
+)
 _DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef, _ast.Lambda)
 
 
@@ -41,7 +51,7 @@ def _dotted(node: Any) -> str:
 
 
 class _OnThisThread:
-    """Stands where a warning filter has its regular expression."""
+    """Matches the warnings that the calling thread causes."""
 
     pattern = ""
 
@@ -60,17 +70,14 @@ def read(file: str, name: str, builtins: object = None) -> list[Definition]:
     if not text:
         raise ProbeError(f"{place(file)} is empty, or is no file that can be read.")
     # The app has heard this file's warnings once already.
-    filters, quiet = app.warning_filters(), ("ignore", _OnThisThread(), Warning, None, 0)
-    try:
-        filters.insert(0, quiet)
-        tree: Any = compile(text, file, "exec", ONLY_AST | TOP_LEVEL_AWAIT, dont_inherit=True)
-        module = compile(tree, file, "exec", TOP_LEVEL_AWAIT, dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        at = place(file, getattr(error, "lineno", None))
-        raise ProbeError(f"{at} does not compile: {getattr(error, 'msg', error)}.") from None
-    finally:
-        if quiet in filters:
-            filters.remove(quiet)
+    with Changes() as quiet:
+        warningfilters.ignore(quiet, _OnThisThread(), Warning)
+        try:
+            tree: Any = compile(text, file, "exec", ONLY_AST | TOP_LEVEL_AWAIT, dont_inherit=True)
+            module = compile(tree, file, "exec", TOP_LEVEL_AWAIT, dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            at = place(file, getattr(error, "lineno", None))
+            raise ProbeError(f"{at} does not compile: {getattr(error, 'msg', error)}.") from None
     nodes = {
         min(one.lineno for one in (node, *getattr(node, "decorator_list", ()))): node
         for node in _nodes(tree)
@@ -99,18 +106,20 @@ def codes(outer: CodeType, prefix: str = "") -> Iterator[tuple[CodeType, str]]:
         if type(code) is type(outer):
             name = prefix + code.co_name
             yield code, getattr(code, "co_qualname", name)
-            yield from codes(code, name + (".<locals>." if code.co_flags & _OPTIMIZED else "."))
+            yield from codes(
+                code, name + (".<locals>." if code.co_flags & codeflags.OPTIMIZED else ".")
+            )
 
 
 def find(function: Any, file: str) -> Definition:
     """Raises ProbeError if the file has no definition of it, or several that could be it."""
     code = function.__code__
     found = read(file, code.co_name, function.__builtins__)
-    found = [one for one in found if one.code.co_flags & _OPTIMIZED]
+    found = [one for one in found if one.code.co_flags & codeflags.OPTIMIZED]
     found = [one for one in found if not any(d.endswith("overload") for d in one.decorators)]
     name = getattr(code, "co_qualname", None)
     if name is None and function.__name__ == code.co_name:
-        name = function.__qualname__ * any(one.name == function.__qualname__ for one in found)
+        name = next((one.name for one in found if one.name == function.__qualname__), None)
     found = [one for one in found if not name or one.name == name]
     if not found:
         raise ProbeError(f"{place(file)} has no definition of {name or code.co_name}.")
@@ -139,7 +148,12 @@ def _essence(code: Any) -> object:
     if not hasattr(code, "co_code"):
         return hex(code) if type(code) is int else repr(code)
     names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
-    shape = code.co_flags & 0x3AF, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    shape = (
+        code.co_flags & _KIND_OF_CALL,
+        code.co_argcount,
+        code.co_posonlyargcount,
+        code.co_kwonlyargcount,
+    )
     handlers = getattr(code, "co_exceptiontable", b"")
     constants = code.co_consts
     if "__firstlineno__" in code.co_names:  # a class body keeps its line among its constants

@@ -6,14 +6,17 @@ import ast
 import dis
 import posix
 
-from ...adapters.tools import place
-from ...events import lease
-from ...inspect import app
+from ... import adapters
+from ...events import calls
+from ...inspect import app, codeflags
+from ...inspect.errors import ProbeError
+from ...inspect.frames import place
 from ...inspect.values import show
-from ...inspect.wrappers import function_of, layers, on_swap, parameters, true_name
-from ...runtime import changes, threads
-from .. import ProbeError
-from ..results import Row, Table, counted
+from ...inspect.wrappers import function_of, layers, parameters, true_name
+from ...runtime import control, threads
+from ...runtime.changes import Changes
+from ...shared.text import counted
+from ..results import Row, Table
 from . import definitions
 
 TYPE_CHECKING = False
@@ -23,8 +26,12 @@ if TYPE_CHECKING:
 
     Body = tuple[CodeType, Any, Any]  # the code, its defaults and its keyword defaults
 
-_KINDS = {0: "a plain function", 0x20: "a generator", 0x80: "async", 0x200: "an async generator"}
-_originals: dict[Any, Body] = {}  # by function
+_KINDS = {
+    codeflags.GENERATOR: "a generator",
+    codeflags.COROUTINE: "async",
+    codeflags.ASYNC_GENERATOR: "an async generator",
+}
+_originals: dict[Any, tuple[Body, Changes]] = {}  # by function: its body, and what puts that back
 
 
 def reload(func: object, file: object = None) -> Table:
@@ -32,32 +39,30 @@ def reload(func: object, file: object = None) -> Table:
 
     The file is not run, and decorators are not applied again; the project's wrappers around the
     function are reloaded with it. `file=` reads an edited copy instead, which no auto-reloader
-    sees. Calls under way finish on the old body. probe.undo() and detach put it back.
+    sees. Calls under way finish on the old body. probe.undo() and detach put it back,
+    and a forked child starts with the old one.
     """
     found = layers(func)
     target = function_of(found[-1]) if found else None
     if target is None:
-        hint = " Name one of its methods." * bool(found and issubclass(type(found[-1]), type))
+        hint = " Name one of its methods." if found and issubclass(type(found[-1]), type) else ""
         raise ProbeError(f"{show(func)} is not a function written in Python.{hint}")
     wrappers = filter(None, map(function_of, found[:-1]))
-    own = [one for one in wrappers if app.is_own_file(_home(one)) and not _is_ours(one)]
+    own = [one for one in wrappers if app.is_own_file(_file_of(one)) and not _is_ours(one)]
     copy = None if file is None else _absolute(file)
     notes: list[str] = []
-    plans = [(one, _plan(one, _home(one), notes)) for one in own if not copy]
-    plans.append((target, _plan(target, copy or _home(target), notes)))
+    plans = [(one, _plan(one, _file_of(one), notes)) for one in own if not copy]
+    plans.append((target, _plan(target, copy or _file_of(target), notes)))
     plans = [(one, body) for one, body in plans if _differs(one, body)]
     if not plans:
-        at = place(copy or _home(target))
+        at = place(copy or _file_of(target))
         return Table(
             f"nothing to reload: {at} has the body of {true_name(target)} that runs", "", [], notes
         )
-    changes.at_detach(undo)
     for function, body in plans:
-        _originals.setdefault(function, _body(function))
-        lease.shielded(_swap, function, body)
-    notes += ["It has an lru_cache, whose entries stay: call its cache_clear()."] * any(
-        type(one).__name__ == "_lru_cache_wrapper" for one in found
-    )
+        control.shielded(_replace, function, body)
+    if any(type(one).__name__ == "_lru_cache_wrapper" for one in found):
+        notes.append("It has an lru_cache, whose entries stay: call its cache_clear().")
     return _table("reloaded", [function for function, _ in plans], notes)
 
 
@@ -66,8 +71,7 @@ def undo(func: object = None) -> Table:
     wanted = list(_originals) if func is None else map(function_of, layers(func))
     functions = [one for one in wanted if one in _originals]
     for function in functions:
-        lease.shielded(_swap, function, _originals[function])
-        del _originals[function]
+        _originals[function][1].undo()
     return _table("restored", functions, []) if functions else Table("nothing to undo", "")
 
 
@@ -94,8 +98,8 @@ def _body(function: Any) -> Body:
     return function.__code__, function.__defaults__, function.__kwdefaults__
 
 
-def _home(function: Any) -> str:
-    return _originals.get(function, _body(function))[0].co_filename
+def _file_of(function: Any) -> str:
+    return (_originals[function][0] if function in _originals else _body(function))[0].co_filename
 
 
 def _differs(function: Any, body: Body) -> bool:
@@ -106,11 +110,17 @@ def _differs(function: Any, body: Body) -> bool:
     return not (same_defaults and definitions.same_body(body[0], function.__code__))
 
 
+def _replace(function: Any, body: Body) -> None:
+    if function not in _originals:
+        changes = Changes(f"the reloaded body of {true_name(function)}")
+        _originals[function] = _body(function), changes
+        changes.add(lambda: _swap(function, _originals.pop(function)[0]))
+    _swap(function, body)
+
+
 def _swap(function: Any, body: Body) -> None:
-    old = function.__code__
     function.__code__, function.__defaults__, function.__kwdefaults__ = body
-    for listener in on_swap:
-        listener(function, old, body[0])
+    calls.follow(function)
 
 
 def _plan(function: Any, file: str, notes: list[str]) -> Body:
@@ -127,7 +137,7 @@ def _plan(function: Any, file: str, notes: list[str]) -> Body:
 
 
 def _check(function: Any, old: CodeType, new: CodeType) -> None:
-    before, after = (_KINDS[code.co_flags & 0x2A0] for code in (old, new))
+    before, after = _kind(old), _kind(new)
     if before != after:
         raise ProbeError(f"it was {before} and is now {after}, which its callers do not expect.")
     if _signature(old) != _signature(new):
@@ -149,12 +159,18 @@ def _check(function: Any, old: CodeType, new: CodeType) -> None:
         )
 
 
+def _kind(code: CodeType) -> str:
+    return next((kind for flag, kind in _KINDS.items() if code.co_flags & flag), "a plain function")
+
+
 def _signature(code: CodeType) -> str:
     names = list(parameters(code))
-    rest = ["**" + names.pop()] if code.co_flags & 0x08 else []
-    star = ["*" + names.pop()] if code.co_flags & 0x04 else ["*"] * bool(code.co_kwonlyargcount)
+    rest = ["**" + names.pop()] if code.co_flags & codeflags.VARKEYWORDS else []
+    star = ["*"] if code.co_kwonlyargcount else []
+    if code.co_flags & codeflags.VARARGS:
+        star = ["*" + names.pop()]
     only, count = code.co_posonlyargcount, code.co_argcount
-    slash = ["/"] * bool(only)
+    slash = ["/"] if only else []
     return ", ".join([*names[:only], *slash, *names[only:count], *star, *names[count:], *rest])
 
 
@@ -185,7 +201,9 @@ def _defaults(function: Any, arguments: Any, notes: list[str]) -> tuple[Any, Any
         if same and not new.__hash__:
             notes.append(f"The default of {name} stays {show(current[name])}, unlike the file's.")
             return current[name]
-        notes.append(f"{name} has a new default, which a FastAPI route gets only at a restart.")
+        keepers = " or ".join(adapters.collect(lambda adapter: adapter.default_caveats()))
+        caveat = f", which {keepers} gets only at a restart" if keepers else ""
+        notes.append(f"{name} has a new default{caveat}.")
         return new
 
     named = names[len(names) - len(arguments.defaults) :]

@@ -6,13 +6,15 @@ import posix
 import sys
 import time
 
-from ...adapters.tools import Function, held, place
 from ...inspect import app, source
+from ...inspect.attributes import Function, stored
+from ...inspect.errors import ProbeError
+from ...inspect.frames import place
 from ...inspect.wrappers import function_of, layers, location, true_name
 from ...runtime import threads
-from ...shared import unix
-from .. import ProbeError
-from ..results import Row, cut, indented
+from ...shared import proc
+from ...shared.text import cut, indented
+from ..results import Row
 from . import definitions
 
 TYPE_CHECKING = False
@@ -32,14 +34,16 @@ class Where(list[Row]):
         for number, row in enumerate(self):
             at = f"at {place(row.file, row.line)}" if row.file else "with no source file"
             role = f" ({row.role}{f', posing as {row.poses_as}' if row.poses_as else ''})"
-            lines.append(f"{'wraps ' * bool(number)}{row['name']} {at}{role * (len(self) > 1)}")
+            head = f"wraps {row['name']}" if number else row["name"]
+            lines.append(f"{head} {at}{role if len(self) > 1 else ''}")
             if row.note:
                 lines.append(f"  ! {row.note}")
             # A library's decorator is seldom the question.
             if row.source and (row.role != "wrapper" or app.is_own_file(row.file)):
                 text = [cut(line, 200) for line in row.source.split("\n")]
-                more = [f"... {len(text) - _LINES} more lines"] * (len(text) > _LINES)
-                lines += indented(text[:_LINES] + more, "    ")
+                if len(text) > _LINES:
+                    text[_LINES:] = [f"... {len(text) - _LINES} more lines"]
+                lines += indented(text, "    ")
         return "\n".join(lines)
 
 
@@ -88,7 +92,7 @@ def _describe(layer: Any) -> Row:
     if row["changed"]:
         row["note"] = "the file has changed: this source is NOT what runs (see probe.reload)"
     elif row["file_changed"]:
-        same = ", but this body is the one that runs" * (row["changed"] is False)
+        same = ", but this body is the one that runs" if row["changed"] is False else ""
         row["note"] = f"the file was written after the process started{same}"
     return row
 
@@ -96,7 +100,7 @@ def _describe(layer: Any) -> Row:
 def _claimed_name(layer: Any) -> str | None:
     if type(layer) is Function:
         return f"{layer.__module__}.{layer.__qualname__}" if "__wrapped__" in vars(layer) else None
-    copied = {} if issubclass(type(layer), type) else held(layer)
+    copied = {} if issubclass(type(layer), type) else stored(layer)
     if "__wrapped__" in copied and "__qualname__" in copied:
         return f"{copied.get('__module__')}.{copied['__qualname__']}"
     return None
@@ -130,9 +134,7 @@ def _look_up(scope: Any, dotted: str) -> object:
 def _written_since_start(file: str) -> bool | None:
     """None where that cannot be known: only Linux tells a process when it started."""
     try:
-        ticks = int(unix.process_stat("self")[19])
-        uptime = time.clock_gettime(vars(time)["CLOCK_BOOTTIME"])
-        age = uptime - (ticks + 2) / posix.sysconf("SC_CLK_TCK")  # ticks are rounded down
+        age = proc.age(proc.Stat("self").started + 2)  # its ticks are rounded down
         return bool(posix.stat(file).st_mtime > time.time() - age)
     except (OSError, LookupError):
         return None

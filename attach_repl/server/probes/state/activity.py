@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ...adapters.tools import is_apps, place
 from ...inspect import app, source
+from ...inspect.errors import ProbeError
+from ...inspect.frames import is_apps, place
 from ...runtime import threads as process
-from .. import ProbeError
-from ..results import Row, Table, counted, cut
+from ...shared.text import counted, cut
+from ..results import Row, Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,14 +4,16 @@ hit, move the entry up or evict it."""
 from __future__ import annotations
 
 import gc
-import time
 
 from ... import adapters
-from ...adapters.tools import Function, held
+from ...adapters import support
+from ...adapters.storage.caches import LARGEST_VALUE
 from ...inspect import app
+from ...inspect.attributes import Function, stored
 from ...inspect.values import show, snapshot
 from ...inspect.wrappers import layers, true_name
-from ..results import Row, counted, cut, indented, lay_out
+from ...shared.text import counted, cut, indented
+from ..results import Row, lay_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,19 +22,17 @@ if TYPE_CHECKING:
 
 _KEPT = 200  # entries of each cache
 _SHOWN = 20
-_LARGEST = 256 << 10  # a value that is decoded
-_SCANS = 100  # of about a thousand Redis keys each
 
 
 class Listing:
-    """What an adapter pours one cache into."""
+    """An adapter's `CacheListing`."""
 
     def __init__(self, match: str) -> None:
         self.match, self.count = match, 0
         self.entries: list[Row] = []
         self.notes: list[str] = []
 
-    def _takes(self, key: str) -> bool:
+    def wants(self, key: str) -> bool:
         self.count += self.match in key
         return self.match in key and len(self.entries) < _KEPT
 
@@ -40,72 +40,17 @@ class Listing:
         row = Row(key=cut(key, 500), value=text or snapshot(value, 500), ttl=ttl and round(ttl))
         self.entries.append(row.live(value=value, _text=text or show(value, 100)))
 
-    def add(self, key: str, data: Any, decode: Callable[[Any], object], expires: Any) -> None:
-        """An entry as it is stored, which expires at that `time.time()`, or never if None."""
-        ttl = None if expires is None else expires - time.time()
-        if (ttl is None or ttl > 0) and self._takes(str(key)):
-            self._decode(str(key), data, decode, ttl)
-
-    def _decode(self, key: str, data: Any, decode: Callable[[Any], object], ttl: Any) -> None:
+    def add(self, key: str, data: Any, decode: Callable[[Any], object], ttl: float | None) -> None:
         try:
-            if len(data) > _LARGEST:
-                self._keep(key, None, ttl, f"<over {_LARGEST:,} bytes>")
+            if len(data) > LARGEST_VALUE:
+                self.add_unread(key, f"<over {LARGEST_VALUE:,} bytes>", ttl)
             else:
                 self._keep(key, decode(data), ttl)
         except Exception as error:
             self._keep(key, data, ttl, f"<cannot be decoded: {show(error, 80)}>")
 
-    def add_redis(self, client: Any, pattern: str, decode: Callable[[Any], object]) -> None:
-        """The keys that match, over a connection of our own, since NO-TOUCH stays with it."""
-        pool = client.connection_pool
-        options = {"socket_timeout": 5, "socket_connect_timeout": 5, "decode_responses": False}
-        connection = pool.connection_class(**{**pool.connection_kwargs, **options})
-
-        def ask(*command: object) -> Any:
-            connection.send_command(*command)
-            return connection.read_response()
-
-        try:
-            connection.connect()
-            readable = self._leave_untouched(ask)
-            for key in self._scan(ask, pattern):
-                name = key.decode("utf-8", "backslashreplace")
-                if self._takes(name):
-                    ms, kind = ask("PTTL", key), ask("TYPE", key).decode()
-                    ttl = None if ms < 0 else ms / 1000
-                    if kind == "none":  # it has just gone
-                        self.count -= 1
-                    elif readable and kind == "string":
-                        self._decode(name, ask("GETRANGE", key, 0, _LARGEST), decode, ttl)
-                    else:
-                        self._keep(name, None, ttl, f"<a Redis {kind}>")
-        finally:
-            connection.disconnect()
-
-    def _leave_untouched(self, ask: Callable[..., Any]) -> bool:
-        """Can values be read with no effect on what is evicted?"""
-        try:
-            ask("CLIENT", "NO-TOUCH", "ON")
-            return True
-        except Exception:  # before Redis 7.2
-            memory = str(ask("INFO", "memory"))
-        if "-lru" in memory or "-lfu" in memory:
-            self.notes.append(
-                "values are not read: before Redis 7.2 that would delay their eviction"
-            )
-            return False
-        return True
-
-    def _scan(self, ask: Callable[..., Any], pattern: str) -> list[bytes]:
-        cursor, keys = 0, set()
-        for _ in range(_SCANS):
-            cursor, more = ask("SCAN", cursor, "MATCH", pattern, "COUNT", 1000)
-            keys.update(more)
-            if not int(cursor):
-                break
-        else:
-            self.notes.append(f"only about the first {_SCANS * 1000:,} keys were searched")
-        return sorted(keys)
+    def add_unread(self, key: str, description: str, ttl: float | None) -> None:
+        self._keep(key, None, ttl, description)
 
     def add_function(self, function: Any) -> None:
         """An `lru_cache` shows its entries only to the garbage collector.
@@ -126,7 +71,7 @@ class Listing:
         if not self.match:  # then there is no need to describe every key
             self.count, pairs = max(0, len(pairs) - _KEPT), pairs[-_KEPT:]
         for key, value in pairs:
-            if self._takes(name := _call(key)):
+            if self.wants(name := _call(key)):
                 self._keep(name, value, None)
 
 
@@ -149,7 +94,7 @@ def _functions() -> Iterator[tuple[str, str, Callable[[Listing], None]]]:
     found = []
     for one in app.instances(functools._lru_cache_wrapper) if functools else ():
         inner = layers(one)[-1]
-        if type(inner) is Function and "__wrapped__" in held(one):
+        if type(inner) is Function and "__wrapped__" in stored(one):
             if app.is_own_file(inner.__code__.co_filename):
                 found.append((true_name(inner), one))
     for name, one in sorted(found, key=lambda pair: pair[0]):
@@ -174,8 +119,9 @@ class Caches(list[Row]):
             )
             shown = [{**entry, "value": entry._text} for entry in row["entries"][:_SHOWN]]
             lines += indented(lay_out("key ttl value", shown, row["count"]))
-        lines += [f"... {len(self) - 50} more caches"] * (len(self) > 50)
-        return "\n".join(lines) or "no Django cache, Flask-Caching or lru_cache of the project's"
+        if len(self) > 50:
+            lines.append(f"... {len(self) - 50} more caches")
+        return "\n".join(lines) or f"no {support.CACHES} or lru_cache of the project's"
 
 
 def cache(match: str = "") -> Caches:
@@ -186,7 +132,7 @@ def cache(match: str = "") -> Caches:
     `match` keeps the keys that have that text, or all of a cache that has it in its name.
     """
     rows = Caches()
-    for name, backend, read in [*adapters.each("caches"), *_functions()]:
+    for name, backend, read in [*adapters.collect(lambda adapter: adapter.caches()), *_functions()]:
         listing = Listing("" if match in name else match)
         count = None
         try:

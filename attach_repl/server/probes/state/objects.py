@@ -8,13 +8,14 @@ import itertools
 import sys
 import time
 
-from ...adapters.tools import place
-from ...inspect import app, render, source
+from ...inspect import app, codeflags, render, source
+from ...inspect.errors import ProbeError
+from ...inspect.frames import place
 from ...inspect.values import show
 from ...inspect.wrappers import location
 from ...runtime import threads
-from .. import ProbeError
-from ..results import Row, Table, counted, lay_out
+from ...shared.text import counted
+from ..results import Row, Table, lay_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _DESCRIBED = 1000
-_HEAP_TYPE = 1 << 9
 _last_look: tuple[float, dict[str, int]] | None = None
 
 
@@ -123,7 +123,7 @@ def instances(cls: object) -> Objects:
     """
     found = _class(cls)
     name = render.type_name(found)
-    if not found.__flags__ & _HEAP_TYPE:
+    if not found.__flags__ & codeflags.HEAP_TYPE:
         raise ProbeError(f"instances of the built-in {name} cannot be listed; see probe.heap().")
     _collect()
     objects = app.instances(found)
@@ -196,7 +196,7 @@ def heap() -> Table:
     ]
     rows.sort(key=lambda row: (-(row["grew"] or 0), -row["count"]))
     title = f"{counted(sum(counts.values()), 'object')} of {counted(len(counts), 'type')}"
-    notes = ["Without the GIL, only the project's own classes are counted."] * (not has_gil)
+    notes = [] if has_gil else ["Without the GIL, only the project's own classes are counted."]
     if before is None:
         notes.append("Call it again to see which types grew.")
     else:

@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
-import _contextvars
 import io
 import sys
 import time
 from urllib.parse import unquote
 
 from ... import adapters
-from ...adapters.tools import onion
-from ...events import lease
+from ...adapters.nesting import middleware_from
 from ...inspect import app
-from ...inspect.source import COROUTINE
+from ...inspect.codeflags import COROUTINE, VARARGS
+from ...inspect.errors import ProbeError
+from ...inspect.wrappers import function_of
 from ...runtime.stopping import Stopped
-from .. import ProbeError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ...runtime.stopping import Stopper
-    from .messages import Answer, Request
+    from ...runtime.control import Control
+    from .messages import HttpRequest, RawResponse
 
 
-def entrances() -> list[Any]:
+def served_apps() -> list[Any]:
     """What the servers call, with all that is wrapped around the app. Failing that, the apps."""
-    found = adapters.collect("served")
+    found = adapters.collect(lambda adapter: adapter.served())
     if len(found) != 1:  # a process may run a second server, for its metrics say
-        applications = adapters.collect("applications")
+        applications = adapters.applications()
         known = set(map(id, applications))
-        main = [one for one in found if known & set(map(id, onion(one, lambda _: False)))]
-        found = main or found or applications
+        main = [one for one in found if known & set(map(id, middleware_from(one, lambda _: False)))]
+        found = main or found or list(filter(_speaks_a_gateway_protocol, applications))
     return list({id(one): one for one in found}.values())
+
+
+def _speaks_a_gateway_protocol(application: object) -> bool:
+    """WSGI takes two arguments, and ASGI three."""
+    function = function_of(application)
+    if function is None or function.__code__.co_flags & VARARGS:
+        return callable(application)
+    return bool(function.__code__.co_argcount - (function is not application) >= 2)
 
 
 def is_asgi(application: Any) -> bool:
@@ -41,14 +48,14 @@ def is_asgi(application: Any) -> bool:
     return code is not None and bool(code.co_flags & COROUTINE or "receive" in code.co_varnames)
 
 
-def _address(request: Request) -> tuple[str, int]:
+def _address(request: HttpRequest) -> tuple[str, int]:
     host, _, port = request.headers["host"].rpartition(":")
     if port.isdigit():
         return host, int(port)
     return request.headers["host"], 443 if request.scheme == "https" else 80
 
 
-def call_wsgi(application: Any, request: Request, answer: Answer) -> None:
+def call_wsgi(application: Any, request: HttpRequest, raw: RawResponse) -> None:
     host, port = _address(request)
     environ = {
         "REQUEST_METHOD": request.method,
@@ -72,63 +79,49 @@ def call_wsgi(application: Any, request: Request, answer: Answer) -> None:
         environ[prefix + name.upper().replace("-", "_")] = text.encode().decode("latin-1")
 
     def start_response(status: str, headers: Any, exc_info: object = None) -> object:
-        answer.status, answer.headers = int(status[:3]), [(str(a), str(b)) for a, b in headers]
-        return answer.write
+        raw.status, raw.headers = int(status[:3]), [(str(a), str(b)) for a, b in headers]
+        return raw.write
 
     chunks = application(environ, start_response)
-    deadline = time.monotonic() + answer.STREAM_SECONDS
+    deadline = time.monotonic() + raw.STREAM_SECONDS
     try:
         for chunk in chunks:
-            answer.write(chunk)
-            answer.cut |= answer.is_endless and time.monotonic() > deadline
-            if answer.cut:
+            raw.write(chunk)
+            raw.cut |= raw.is_endless and time.monotonic() > deadline
+            if raw.cut:
                 break
     finally:
         if hasattr(chunks, "close"):
             chunks.close()
 
 
-def call_asgi(application: Any, request: Request, answer: Answer, stopper: Stopper) -> None:
+def call_asgi(application: Any, request: HttpRequest, raw: RawResponse, control: Control) -> None:
     """Run it as a task on the app's loop, in the caller's context, and wait for it."""
     import asyncio
 
     from ...handoff import eventloop
-    from ...handoff.interruptible import Interruptible
 
     loop = eventloop.app_loop()
     if loop is None:
         raise ProbeError("this ASGI app has no running asyncio loop to take the request.")
-    done, outcome, tasks = lease.held_lock(), [], []
     hung_up = asyncio.Event()
-
-    async def guarded() -> None:
-        try:
-            await Interruptible(_exchange(application, request, answer, hung_up), stopper)
-        except BaseException as error:  # even SystemExit must not reach the app's loop
-            outcome.append(error)
-            eventloop.pass_on_signal(error)
-
-    def begin() -> None:
-        if stopper.reason:
-            done.release()
-        else:
-            tasks.append(asyncio.ensure_future(guarded()))
-            tasks[0].add_done_callback(lambda _: done.release())
-
-    loop.call_soon_threadsafe(begin, context=_contextvars.copy_context())
-    while not done.acquire(timeout=0.02):
-        if loop.is_closed():
-            raise ProbeError("the app closed its event loop.")
-        if stopper.reason and not hung_up.is_set():
+    try:
+        eventloop.run(
+            loop,
+            lambda: _exchange(application, request, raw, hung_up),
+            control,
             # As when a client leaves. Cancelling would cancel what the view awaits, the app's too.
-            loop.call_soon_threadsafe(hung_up.set)
-    if stopper.reason:
-        raise Stopped().with_traceback(outcome[0].__traceback__ if outcome else None)
-    if outcome:
-        raise outcome.pop()
+            on_stop=hung_up.set,
+            withdrawn="the request was not sent",
+        )
+    except BaseException as error:
+        if control.stopper.reason:
+            raise Stopped().with_traceback(error.__traceback__) from None
+        raise
+    control.stopper.check()
 
 
-async def _exchange(application: Any, request: Request, answer: Answer, hung_up: Any) -> None:
+async def _exchange(application: Any, request: HttpRequest, raw: RawResponse, hung_up: Any) -> None:
     import asyncio
 
     scope = {
@@ -150,7 +143,7 @@ async def _exchange(application: Any, request: Request, answer: Answer, hung_up:
     timers = []
 
     def hang_up() -> None:
-        answer.cut |= not hung_up.is_set()
+        raw.cut |= not hung_up.is_set()
         hung_up.set()
 
     async def receive() -> object:
@@ -161,14 +154,14 @@ async def _exchange(application: Any, request: Request, answer: Answer, hung_up:
 
     async def send(message: Any) -> None:
         if message["type"] == "http.response.start":
-            answer.status = int(message["status"])
+            raw.status = int(message["status"])
             pairs = message.get("headers", ())
-            answer.headers = [(a.decode("latin-1"), b.decode("latin-1")) for a, b in pairs]
-            if answer.is_endless:
-                timers.append(asyncio.get_running_loop().call_later(answer.STREAM_SECONDS, hang_up))
+            raw.headers = [(a.decode("latin-1"), b.decode("latin-1")) for a, b in pairs]
+            if raw.is_endless:
+                timers.append(asyncio.get_running_loop().call_later(raw.STREAM_SECONDS, hang_up))
         elif message["type"] == "http.response.body":
-            answer.write(message.get("body", b""))
-            if answer.cut or not message.get("more_body"):
+            raw.write(message.get("body", b""))
+            if raw.cut or not message.get("more_body"):
                 hung_up.set()
             if message.get("more_body"):
                 await asyncio.sleep(0)  # a socket would make a quick stream give way too

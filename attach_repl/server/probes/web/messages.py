@@ -6,8 +6,10 @@ import json
 import re
 from urllib.parse import quote, urlencode, urlsplit
 
-from .. import ProbeError
-from ..results import Row, cut
+from ...adapters import support
+from ...inspect.errors import ProbeError
+from ...shared.text import cut
+from ..results import Row
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,15 +24,14 @@ _FORMS = (
     r"^(?P<url>(?:/|https?://).*)$",
     rf"\b{_METHOD} +(?P<url>(?:/|https?://).*?) HTTP/\d",  # an access log
     rf"\b{_METHOD} +\"?(?P<url>(?:/|https?://)[^\s\"]*)",
-    rf"Exception on (?P<url>/.*) \[{_METHOD}\]",  # Flask
-    r"(?:Error|Found|Request|Forbidden|Unauthorized|Allowed): (?P<url>/\S*)",  # Django
+    *support.LOG_LINES,
 )
 _SAFE = "/?:@!$&'()*+,;=%[]"
 _BODY_AS_DATA = 4000
 _BODY_SHOWN = 1000
 
 
-class Request:
+class HttpRequest:
     """An adapter's `prepare` may change it. Header names are in lower case."""
 
     def __init__(
@@ -57,9 +58,6 @@ class Request:
         self.method = (method or logged or ("GET" if data is None else "POST")).upper()
         self.headers.update((name.lower(), str(text)) for name, text in dict(headers or {}).items())
 
-    def refuse(self, reason: str) -> None:
-        raise ProbeError(reason)
-
     def __str__(self) -> str:
         return f"{self.method} {self.path}{self.query and '?'}{self.query}"
 
@@ -76,7 +74,7 @@ def _parse(line: str) -> tuple[str | None, str]:
     )
 
 
-class Answer:
+class RawResponse:
     """What the app sends back, as it comes."""
 
     MOST = 10 << 20
@@ -103,14 +101,19 @@ class Response(Row):
     __module__ = "probe"
 
     def __init__(
-        self, request: Request, answer: Answer, ms: float, queries: Queries, error: Failure | None
+        self,
+        request: HttpRequest,
+        raw: RawResponse,
+        ms: float,
+        queries: Queries,
+        error: Failure | None,
     ) -> None:
         headers: dict[str, str] = {}
-        for name, text in answer.headers:
+        for name, text in raw.headers:
             name = name.lower()
             between = "\n" if name == "set-cookie" else ", "
             headers[name] = headers[name] + between + text if name in headers else text
-        content = b"" if request.method == "HEAD" else bytes(answer.body)
+        content = b"" if request.method == "HEAD" else bytes(raw.body)
         kind = headers.get("content-type", "")
         charset = re.search(r"charset=([\w-]+)", kind)
         try:
@@ -123,12 +126,12 @@ class Response(Row):
             document = None
         super().__init__(
             request=str(request),
-            status=answer.status,
+            status=raw.status,
             headers=headers,
             body=cut(body, _BODY_AS_DATA),
             json=document if len(body) <= _BODY_AS_DATA else None,
             size=len(content),
-            complete=not answer.cut,
+            complete=not raw.cut,
             ms=round(ms, 3),
             queries=queries,
             error=error,
@@ -141,7 +144,7 @@ class Response(Row):
         return self
 
     def __repr__(self) -> str:
-        size = f"{self.size:,} bytes" + " before it was cut off" * (not self.complete)
+        size = f"{self.size:,} bytes" + ("" if self.complete else " before it was cut off")
         lines = [f"{self.status} for {cut(self.request, 200)}: {size} in {self.ms:.1f} ms"]
         lines += [cut(f"{name}: {text}", 200) for name, text in list(self.headers.items())[:30]]
         if self.error and "html" in self.headers.get("content-type", ""):

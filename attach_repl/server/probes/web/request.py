@@ -1,7 +1,7 @@
 """`probe.request`: one request through the live app, with no network.
 
 It runs on a new thread or greenlet with an empty context, as a real request would. So it shares no
-Flask context, database connection or open transaction with the session that asked for it.
+app context, database connection or open transaction with the session that asked for it.
 """
 
 from __future__ import annotations
@@ -10,53 +10,55 @@ import _contextvars
 import time
 
 from ... import adapters
+from ...adapters import support
 from ...evaluate import capture
-from ...events import lease, monitoring
+from ...events import calls
 from ...inspect import app as process
-from ...runtime import changes, threads
-from ...runtime.stopping import Stopper
-from .. import ProbeError
+from ...inspect.errors import ProbeError
+from ...runtime import control, threads
+from ...runtime.changes import Changes
+from ...runtime.control import Control
+from ...runtime.workspace import Workspace
+from ...shared.kinds import Kind
 from ..calls import failures, sql
 from . import gateways
-from .messages import Answer, Request, Response
+from .messages import HttpRequest, RawResponse, Response
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
+    from types import FrameType
     from typing import Any
-
-_SECONDS = 3600  # for the hooks of a request that never ends
 
 # The last exception that the project's own code caught, in a request of ours.
 _handled: _contextvars.ContextVar[list[failures.Caught] | None]
 _handled = _contextvars.ContextVar("handled", default=None)
 
 
-def _on_handled(code: Any, offset: int, error: BaseException) -> None:
-    last = _handled.get()
-    if last is not None and process.is_own_file(code.co_filename) and error.__traceback__:
-        ends_a_loop = isinstance(error, (StopIteration, StopAsyncIteration))
-        ours = threads.is_ours(error.__traceback__.tb_frame)
-        if isinstance(error, Exception) and not ends_a_loop and not ours:
-            last[:] = [failures.Caught(error, "")]
+class _Handlers(calls.Listener):
+    """No framework sees an exception that a view catches, to answer 500 by itself."""
+
+    def handled(self, frame: FrameType, error: BaseException) -> None:
+        last = _handled.get()
+        if last is not None and process.is_own_file(frame.f_code.co_filename):
+            ends_a_loop = isinstance(error, (StopIteration, StopAsyncIteration))
+            apps = error.__traceback__ and not threads.is_ours(error.__traceback__.tb_frame)
+            if isinstance(error, Exception) and apps and not ends_a_loop:
+                last[:] = [failures.Caught(error, "")]
 
 
-def _watch_handlers() -> Callable[[], object]:
-    """No framework sees an exception that a view catches to answer 500 by itself."""
+def _watch_handlers(changes: Changes) -> None:
     try:
-        if monitoring.api:
-            return monitoring.claim("EXCEPTION_HANDLED", EXCEPTION_HANDLED=_on_handled)[1]
-    except ProbeError:
+        if calls.AVAILABLE:
+            calls.subscribe(changes, _Handlers())
+    except ProbeError:  # other tools hold every id; the request is worth making all the same
         pass
-    return lambda: None
-
-
-_watching_handlers = changes.Shared(_watch_handlers)
 
 
 class _Job:
-    def __init__(self, application: object, message: Request, stopper: Stopper) -> None:
-        self._application, self._message, self.stopper = application, message, stopper
+    def __init__(self, application: object, message: HttpRequest, stopped_by: Control) -> None:
+        self._application, self._message, self.control = application, message, stopped_by
+        self._evaluation = control.current.get()
         self._output, self._recorders = capture.current.get(), sql.recorders.get()
         self._outcome: Response | BaseException | None = None
 
@@ -64,6 +66,7 @@ class _Job:
         def work() -> None:
             try:
                 capture.current.set(self._output)
+                control.current.set(self._evaluation)
                 self._outcome = self._perform()
             except BaseException as error:
                 self._outcome = error
@@ -74,14 +77,14 @@ class _Job:
             with threads.Evaluating():
                 work()
 
-        if spawn := next(adapters.each("spawner"), None):
-            self.stopper = Stopper()  # a stop aimed at that thread could hit any greenlet
-            spawn(work)
+        if spawners := adapters.collect(lambda adapter: adapter.spawner()):
+            self.control = Control()  # a stop aimed at that thread could hit any greenlet
+            spawners[0](work)
         else:
             threads.start(on_our_thread)
 
     def wait(self) -> Response:
-        done = lease.held_lock()
+        done = threads.held_lock()
         self.start(done.release)
         done.acquire()
         return self.result()
@@ -94,18 +97,21 @@ class _Job:
 
     def _perform(self) -> Response:
         message = self._message
-        changes = lease.Changes(adapters.each("prepare", message))
-        try:
-            if message.user is not None:
-                message.refuse("user= needs Django and its AuthenticationMiddleware; use headers=.")
-            message.headers.setdefault("host", "localhost")
-            changes.append(lease.Lease(_SECONDS, failures.catching, _watching_handlers).end)
-            return self._exchange()
-        finally:
-            changes.undo()
+        workspace = Workspace()
+        with Changes() as changes:
+            try:
+                adapters.collect(lambda adapter: adapter.prepare(message, workspace, changes))
+                if message.user is not None:
+                    raise ProbeError(f"user= needs {support.FOR_LOGIN}; use headers=.")
+                message.headers.setdefault("host", "localhost")
+                changes.use(failures.catching)
+                _watch_handlers(changes)
+                return self._exchange()
+            finally:
+                workspace.close()
 
     def _exchange(self) -> Response:
-        application, message, answer = self._application, self._message, Answer()
+        application, message, raw = self._application, self._message, RawResponse()
         raised: list[failures.Caught] = []
         handled: list[failures.Caught] = []
         failures.probing.set(raised)
@@ -115,19 +121,19 @@ class _Job:
             began = time.perf_counter()
             try:
                 if gateways.is_asgi(application):
-                    gateways.call_asgi(application, message, answer, self.stopper)
+                    gateways.call_asgi(application, message, raw, self.control)
                 else:
-                    self.stopper.call(gateways.call_wsgi, application, message, answer)
+                    self.control.stopper.call(gateways.call_wsgi, application, message, raw)
             except ProbeError:
                 raise
             except Exception as error:
                 raised.append(failures.Caught(error, ""))
             ms = (time.perf_counter() - began) * 1000
-        answer.status = answer.status or 500  # as a server answers for an app that does not
-        caught = next(iter(raised or (handled if answer.status >= 500 else ())), None)
+        raw.status = raw.status or 500  # as a server answers for an app that does not
+        caught = next(iter(raised or (handled if raw.status >= 500 else ())), None)
         if caught:
             caught.request = str(message)
-        return Response(message, answer, ms, queries, caught.describe() if caught else None)
+        return Response(message, raw, ms, queries, caught.describe() if caught else None)
 
 
 class _Pending:
@@ -149,7 +155,7 @@ class _Pending:
         try:
             yield from done
         except BaseException:
-            self._job.stopper.request("interrupted")
+            self._job.control.stopper.request(Kind.INTERRUPTED)
             raise
         return self._job.result()
 
@@ -164,11 +170,11 @@ class _Pending:
 
 
 def _application() -> object:
-    found = gateways.entrances()
+    found = gateways.served_apps()
     if len(found) > 1:
         names = ", ".join(type(one).__name__ for one in found)
         raise ProbeError(f"this process has several apps ({names}). Choose one with app=.")
-    if not found or type(found[0]).__module__.startswith("aiohttp"):
+    if not found:
         raise ProbeError(
             "probe.request needs a WSGI or ASGI app, and found none. Name one with app=."
         )
@@ -194,12 +200,12 @@ def request(
     The result has status, headers, body, json, ms, queries (as from probe.sql) and error (as from
     probe.errors). In code that awaits, write `await probe.request(...)`.
     """
-    message = Request(path, method, json, data, headers, user)
+    message = HttpRequest(path, method, json, data, headers, user)
     if app is not None and not callable(app):
         raise ProbeError(f"app= takes a WSGI or ASGI application, not a {type(app).__name__}.")
     application = _application() if app is None else app
     if loop := process.loop_of_this_thread():
-        return _Pending(_Job(application, message, Stopper()), loop)
-    # While this thread waits behind the shield, a timeout is aimed at the view.
-    job = _Job(application, message, lease.stopper() or Stopper())
-    return lease.shielded(job.wait)  # type: ignore[no-any-return]
+        return _Pending(_Job(application, message, Control()), loop)
+    # Make this thread uninterruptible while it waits, so that a timeout stops the view's thread.
+    job = _Job(application, message, control.of_this_thread() or Control())
+    return control.shielded(job.wait)

@@ -1,0 +1,164 @@
+"""The server's code as an app loads it: a copy in the state folder, named for its content.
+
+A server loads its modules as it needs them, perhaps days after the attach. By then an installer may
+have changed or removed our own files, so it never reads those.
+
+    servers/BUILD/    the copy; BUILD is a digest of its files
+    servers/STAMP     a link to BUILD, named for the sizes and times of an installation's files
+
+Every call must tell the server which build it expects. The link spares it the reading and hashing.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from .errors import Failure, Kind
+from .state import Folder
+
+_SOURCE = os.path.dirname(os.path.abspath(__file__)) + "/server"
+_KEPT_FOR = 24 * 3600
+_build = ""  # as this process first found it
+
+
+def current(folder: Folder) -> str:
+    """The build that this client's server has."""
+    global _build
+    if not _build:
+        try:
+            _build = os.readlink(_link(folder))
+        except OSError:
+            _build = digest()
+            try:
+                install(folder)
+            except Failure:  # the copy is needed only by an attach, which will say why
+                pass
+    return _build
+
+
+def digest() -> str:
+    """The build that the installed files have now."""
+    return _digest(_read_sources())
+
+
+def install(folder: Folder) -> str:
+    """Make sure that the copy is there, and return its path."""
+    global _build
+    folder.create()
+    path = f"{folder.root}/servers/{current(folder)}"
+    try:
+        if not os.path.isdir(path):
+            sources = _read_sources()
+            if not sources:
+                raise Failure(Kind.ATTACH, "attach-repl was uninstalled. Install it again.")
+            _build = _digest(sources)  # which an upgrade may have changed since
+            path = f"{folder.root}/servers/{_build}"
+            _copy(folder, sources, path)
+        with folder:
+            os.utime(path)  # for `prune`
+            if not os.path.islink(link := _link(folder)) and digest() == _build:
+                os.symlink(_build, link)
+    except FileExistsError:  # another client made the link
+        pass
+    except OSError as error:
+        raise folder.cannot_write(error) from None
+    return path
+
+
+def prune(folder: Folder) -> None:
+    """Remove other builds' copies, once no server is left that might load from one."""
+    servers = f"{folder.root}/servers"
+    with folder:
+        try:
+            unused = [
+                entry
+                for entry in _entries(servers)
+                if entry.stat(follow_symlinks=False).st_mtime < time.time() - _KEPT_FOR
+                and os.path.basename(os.path.realpath(entry)) != current(folder)
+            ]
+            hosts = [entry for entry in _entries(folder.root) if unused and entry.is_dir()]
+            if any(one.name.endswith(".sock") for host in hosts for one in _entries(host.path)):
+                return
+            for entry in unused:
+                import shutil
+
+                os.unlink(entry) if entry.is_symlink() else shutil.rmtree(entry)
+        except OSError:  # another client is pruning too
+            pass
+
+
+def _entries(path: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(path))
+    except FileNotFoundError:
+        return []
+
+
+def _source_files() -> list[os.DirEntry[str]]:
+    files, folders = [], [_SOURCE]
+    while folders:
+        for entry in _entries(folders.pop()):
+            if entry.name.endswith(".py") and entry.name[0] != ".":  # an editor's lock is no source
+                files.append(entry)
+            elif entry.name != "__pycache__" and entry.is_dir():
+                folders.append(entry.path)
+    return files
+
+
+def _link(folder: Folder) -> str:
+    states = map(os.DirEntry.stat, _source_files())
+    stamp = hash(frozenset((one.st_ino, one.st_size, one.st_ctime_ns) for one in states))
+    return f"{folder.root}/servers/at-{abs(stamp):x}"
+
+
+def _read(path: str) -> tuple[bytes, int]:
+    """A file's bytes, and when it was written."""
+    with open(path, "rb") as file:
+        return file.read(), os.fstat(file.fileno()).st_mtime_ns
+
+
+def _read_sources() -> dict[str, tuple[bytes, int]]:
+    return {one.path[len(_SOURCE) :]: _read(one.path) for one in _source_files()}
+
+
+def _digest(sources: dict[str, tuple[bytes, int]]) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    for name, (data, _) in sorted(sources.items()):
+        digest.update(b"%s\0%d\0%s" % (name.encode(), len(data), data))
+    return digest.hexdigest()[:16]
+
+
+def _copy(folder: Folder, sources: dict[str, tuple[bytes, int]], path: str) -> None:
+    """The copy appears whole, or not at all."""
+    import shutil
+
+    # The installer's bytecode stays valid beside a source with the same time, and saves the app
+    # from compiling.
+    files = dict(sources)
+    for name in sources:
+        parent, _, stem = name.removesuffix(".py").rpartition("/")
+        cached = f"{parent}/__pycache__/{stem}.{sys.implementation.cache_tag}.pyc"
+        if os.access(_SOURCE + cached, os.R_OK):
+            files[cached] = _read(_SOURCE + cached)
+    draft = f"{path}.{os.urandom(4).hex()}"
+    with folder:
+        try:
+            # Each folder is made by itself, since `makedirs` would leave the parents to the umask.
+            parents = {os.path.dirname(draft + name) for name in sources}
+            caches = {f"{parent}/__pycache__" for parent in parents}
+            for new in sorted({os.path.dirname(path), *parents, *caches}):
+                os.makedirs(new, 0o700, exist_ok=True)
+            for name, (data, written) in files.items():
+                with open(os.open(draft + name, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                    file.write(data)
+                os.utime(draft + name, ns=(written, written))
+            os.rename(draft, path)
+        except OSError:
+            if not os.path.isdir(path):  # else another client was quicker
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

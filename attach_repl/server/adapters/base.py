@@ -1,0 +1,135 @@
+"""The interface of an adapter. Override the hooks that apply to your library."""
+
+from __future__ import annotations
+
+from ..inspect.hints import Hints
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import FrameType
+    from typing import Any, Protocol
+
+    from ..runtime.changes import Changes
+    from ..runtime.workspace import Workspace
+    from ..shared.devrule import Facts
+
+    Place = tuple[str, int]  # a file and a line
+    Route = tuple[Iterable[str] | None, str, object, object]  # methods, path, name, view
+    Layer = tuple[str, object]  # its kind, such as "middleware", and the live object
+    Report = Callable[[BaseException, str], None]  # takes the exception and "GET /path"
+    Spawn = Callable[[Callable[[], object]], object]
+
+    class ProbeRequest(Protocol):
+        """What `probe.request` is about to send. Header names are in lower case."""
+
+        method: str
+        scheme: str
+        headers: dict[str, str]
+        user: object  # whoever logs it in sets this to None
+
+    class QueryRecorder(Protocol):
+        def is_recording(self) -> bool:
+            """Does anyone want the queries of the calling thread or task?"""
+
+        def run(
+            self,
+            execute: Callable[[], object],
+            sql: object,
+            params: object,
+            database: str,
+            caller: Callable[[], Place | None],
+        ) -> object:
+            """Make the query with `execute()`, record it, and return its result."""
+
+    class CacheListing(Protocol):
+        """What one cache's entries are poured into."""
+
+        notes: list[str]
+
+        def wants(self, key: str) -> bool:
+            """Should this entry be added? Asking counts it."""
+
+        def add(self, key: str, data: Any, decode: Decode, ttl: float | None) -> None:
+            """An entry as it is stored, with the seconds that it has left."""
+
+        def add_unread(self, key: str, description: str, ttl: float | None) -> None:
+            """An entry whose value we cannot or must not read."""
+
+    Decode = Callable[[Any], object]
+    CacheReader = Callable[[CacheListing], None]
+    Cache = tuple[str, str, CacheReader | None]  # name, backend, and None if it cannot be listed
+
+
+class Adapter(Hints):
+    name = ""  # the library's, as a user knows it
+
+    # For every attach and every evaluation.
+
+    def describe(self) -> Iterable[str]:
+        """The name and version, for the description of a process."""
+        return ()
+
+    def settings(self) -> Facts:
+        """Facts for the dev rule. It runs at each request; if it raises, the process is refused."""
+        return {}
+
+    def is_reloader(self, frame: FrameType) -> bool:
+        """Does this frame of the main thread show that the process only supervises a worker?"""
+        return False
+
+    def applications(self) -> Iterable[object]:
+        """The live application objects, for the name `app`."""
+        return ()
+
+    def fallback_applications(self) -> Iterable[object]:
+        """What a server serves, for when no adapter knows an application."""
+        return ()
+
+    def lookup(self, name: str) -> Iterable[dict[str, object]]:
+        """What a bare name means, best first. Each dict has its objects by unambiguous spelling."""
+        return ()
+
+    def names(self) -> Iterable[str]:
+        """The names that `lookup` knows."""
+        return ()
+
+    def enter(self, workspace: Workspace, changes: Changes) -> None:
+        """Before an evaluation, on its session's thread. `changes` are undone after it."""
+
+    def open_transactions(self, workspace: Workspace) -> Iterable[str]:
+        """After an evaluation: a phrase for each transaction that it left open."""
+        return ()
+
+    # For the probes.
+
+    def served(self) -> Iterable[object]:
+        """The WSGI or ASGI callables that servers hand their requests to."""
+        return ()
+
+    def spawner(self) -> Iterable[Spawn]:
+        """What starts a job as the app starts a request, if that is not on a thread."""
+        return ()
+
+    def prepare(self, request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:
+        """Fit a probe's request to the app, on the request's own thread."""
+
+    def record_queries(self, recorder: QueryRecorder, changes: Changes) -> None:
+        """Send each statement through `recorder.run`."""
+
+    def catch_errors(self, report: Report, changes: Changes) -> None:
+        """Report each exception of a request that is not an ordinary answer. Twice does no harm."""
+
+    def routes(self) -> Iterable[Route]:
+        return ()
+
+    def middleware(self) -> Iterable[Layer]:
+        """Outermost first."""
+        return ()
+
+    def caches(self) -> Iterable[Cache]:
+        return ()
+
+    def default_caveats(self) -> Iterable[str]:
+        """Who keeps an old default of a reloaded function, such as "a FastAPI route"."""
+        return ()

@@ -1,0 +1,154 @@
+"""Flask."""
+
+from __future__ import annotations
+
+import _weakref
+
+from ...inspect import app
+from ...runtime import faults
+from ...runtime.changes import Changes
+from ..base import Adapter
+from ..nesting import middleware_from
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import FunctionType
+    from typing import Any
+
+    from ...runtime.workspace import Workspace
+    from ...shared.devrule import Facts
+    from ..base import (
+        Cache,
+        CacheListing,
+        CacheReader,
+        Layer,
+        ProbeRequest,
+        Report,
+        Route,
+    )
+
+_found: list[Any] = []  # weak references: the search walks the whole heap
+
+
+class Flask(Adapter):
+    name = "Flask"
+
+    def describe(self) -> Iterator[str]:
+        if _remembered():
+            yield "Flask"
+
+    def applications(self) -> Iterator[Any]:
+        """Those that have served a request, if any has: a factory may have made others."""
+        yield from _search()
+
+    def settings(self) -> Facts:
+        return {"flask_debug": any(one.debug for one in _remembered())}
+
+    def enter(self, workspace: Workspace, changes: Changes) -> None:
+        if len(_remembered()) == 1:
+            workspace.once(_push_context)
+
+    def harmless_reprs(self) -> Iterator[str]:
+        yield from ("werkzeug.sansio.request", "werkzeug.wrappers.response", "flask.sansio.app")
+
+    def unwrap(self, function: FunctionType) -> Iterator[object]:
+        """`as_view` makes a function for a class."""
+        if function.__code__.co_name == "view" and (cls := vars(function).get("view_class")):
+            yield cls
+
+    def prepare(self, request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:
+        for one in _remembered():
+            hosts = [one.config.get("SERVER_NAME"), *(one.config.get("TRUSTED_HOSTS") or ())]
+            if host := next(filter(None, hosts), None):
+                request.headers.setdefault("host", host.lstrip("."))
+
+    def catch_errors(self, report: Report, changes: Changes) -> None:
+        """The signal misses what an error handler takes, and the search for a handler misses
+        what is raised after the view."""
+        flask = app.loaded("flask")
+
+        @faults.quietly
+        def seen(_: object, exception: Any, *rest: object) -> None:
+            answer = isinstance(exception, app.loaded("werkzeug.exceptions").HTTPException)
+            if not (answer and (exception.code or 0) < 500):
+                request, query = flask.request, flask.request.query_string.decode("latin-1")
+                report(exception, f"{request.method} {request.path}{query and '?'}{query}")
+
+        if _remembered():
+            changes.observe(flask.Flask, "_find_error_handler", seen)
+            flask.got_request_exception.connect(seen, weak=False)
+            changes.add(lambda: flask.got_request_exception.disconnect(seen))
+
+    def routes(self) -> Iterator[Route]:
+        for one in _remembered():
+            for rule in one.url_map.iter_rules():
+                methods = set(rule.methods or ())
+                if getattr(rule, "provide_automatic_options", False):
+                    methods.discard("OPTIONS")
+                yield methods, rule.rule, rule.endpoint, one.view_functions.get(rule.endpoint)
+
+    def middleware(self) -> Iterator[Layer]:
+        for one in _remembered():
+            for layer in middleware_from(one.wsgi_app, lambda inner: hasattr(inner, "__self__")):
+                yield "middleware", layer
+            for kind, step in (
+                ("before_request", 1),
+                ("after_request", -1),
+                ("teardown_request", -1),
+            ):
+                by_blueprint = getattr(one, f"{kind}_funcs")
+                for blueprint in sorted(by_blueprint, key=lambda name: name or "")[::step]:
+                    label = f"{kind} of {blueprint}" if blueprint else kind
+                    yield from ((label, function) for function in by_blueprint[blueprint][::step])
+            yield from (
+                ("teardown_appcontext", last) for last in one.teardown_appcontext_funcs[::-1]
+            )
+
+    def caches(self) -> Iterator[Cache]:
+        """Flask-Caching's."""
+        found = [one.extensions.get("cache") for one in _remembered()]
+        backends = [backend for each in found if type(each) is dict for backend in each.values()]
+        for number, backend in enumerate(backends, 1):
+            name = f"Flask-Caching {number}" if number > 1 else "Flask-Caching"
+            yield name, type(backend).__name__, _cache_reader(backend)
+
+
+ADAPTER = Flask()
+
+
+def _search() -> list[Any]:
+    found = [one for one in app.instances(app.loaded("flask").Flask) if "url_map" in vars(one)]
+    _found[:] = map(_weakref.ref, found)
+    return _serving(found)
+
+
+def _serving(found: list[Any]) -> list[Any]:
+    return [one for one in found if getattr(one, "_got_first_request", False)] or found
+
+
+def _remembered() -> list[Any]:
+    alive = [one for one in (reference() for reference in _found) if one is not None]
+    return _serving(alive) if alive else _search()
+
+
+def _push_context(workspace: Workspace) -> None:
+    """An app context for the session. Popping it runs the app's teardown."""
+    context = _remembered()[0].app_context()
+    context.push()
+    workspace.at_end(context.pop)
+
+
+def _cache_reader(backend: Any) -> CacheReader | None:
+    from ..storage.caches import add_redis, add_stored
+
+    def in_memory(listing: CacheListing) -> None:
+        for key, (expires, data) in backend._cache.copy().items():
+            add_stored(listing, key, data, backend.serializer.loads, expires or None)
+
+    def in_redis(listing: CacheListing) -> None:
+        prefix = backend.key_prefix() if callable(backend.key_prefix) else backend.key_prefix
+        add_redis(listing, backend._read_client, f"{prefix}*", backend.serializer.loads)
+
+    kinds = {cls.__name__ for cls in type(backend).__mro__}
+    return in_memory if "SimpleCache" in kinds else in_redis if "RedisCache" in kinds else None

@@ -1,0 +1,1 @@
+"""Servers, and the libraries that schedule their work."""

@@ -1,0 +1,1 @@
+"""ORMs, database drivers and cache clients."""

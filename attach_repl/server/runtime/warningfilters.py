@@ -1,0 +1,28 @@
+"""Silence one warning of our own making, without a change to what the app is warned of."""
+
+from __future__ import annotations
+
+import _warnings
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Protocol
+
+    from .changes import Changes
+
+    class Matcher(Protocol):
+        """Stands where a filter has its regular expression."""
+
+        pattern: str
+
+        def match(self, text: str) -> bool: ...
+
+
+def ignore(changes: Changes, matcher: Matcher, category: type[Warning]) -> None:
+    # Before the app imports `warnings`, the list is the C module's.
+    warnings: Any = sys.modules.get("warnings", _warnings)
+    filters = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters
+    ours = ("ignore", matcher, category, None, 0)
+    changes.add(lambda: filters.remove(ours) if ours in filters else None)
+    filters.insert(0, ours)

@@ -1,0 +1,17 @@
+"""What a client tells a new server, through the bootstrap. Only the type checker imports this."""
+
+from typing import TypedDict
+
+from .devrule import Facts
+
+
+class Config(TypedDict, total=False):
+    package: bytes  # the copy of the server to load
+    build: str  # the digest of that copy
+    entry: str  # the module whose `start` is called
+    facts: Facts  # for the dev rule
+    ticket: bytes  # the FIFO on which the client waits
+    socket: bytes
+    sockets: bytes  # under `run`, in place of `socket`: the folder for each process's own
+    started: int  # with the pid, the process's identity
+    cwd: str

@@ -1,0 +1,76 @@
+"""A server depends on no installation, and is known by its content."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from lib import toolchain
+from lib.targets import wait_for
+from support import Repl, needs_wake, threads
+
+from attach_repl.server.shared import protocol
+
+pytestmark = needs_wake
+
+
+@pytest.fixture
+def other(repl, scratch):
+    """Make a second installation: the same, of another version, or with other content."""
+
+    def install(version=protocol.VERSION, extra=""):
+        shutil.copytree(toolchain.ROOT / "attach_repl", scratch / "other/attach_repl")
+        path = scratch / "other/attach_repl/server/shared/protocol.py"
+        path.write_text(path.read_text().replace(protocol.VERSION, version) + extra)
+        return Repl(repl.folder, [sys.executable, "-m", "attach_repl"], cwd=scratch / "other")
+
+    return install
+
+
+def test_the_server_outlives_the_installation_that_attached_it(app, repl, other, scratch):
+    assert other().value(app, "--session=s", "kept = 7; kept") == 7
+    shutil.rmtree(scratch / "other")
+    assert repl.value(app, "--session=s", "kept") == 7
+    assert repl("--json", app, "countre").json["error"]["message"].endswith("'counter'?")
+    assert repl.value(app, "probe.threads()")[0]["name"] == "MainThread"
+    stopped = repl("--json", app, "--timeout=0.1", "while True: pass").json["error"]
+    assert (stopped["kind"], stopped["still_running"]) == ("timeout", False)
+    assert repl("detach", app).code == 0
+    wait_for(lambda: threads(app.pid) == 1)
+
+
+@pytest.mark.parametrize("change", [{"version": "99.0"}, {"extra": "# edited\n"}])
+def test_another_build_replaces_a_server_only_if_nothing_is_lost(app, repl, other, change):
+    newer = other(**change)
+    assert repl.value(app, "--session=bug", "counter") == 3
+    refusal = newer(app, "1")
+    assert refusal.code == 4 and refusal.err.count("\n") == 1
+    assert "attach-repl detach" in refusal.err and "the session 'bug'" in refusal.err
+    assert newer("detach", app).code == 0
+    assert repl.value(app, "counter") == 3
+    assert newer.value(app, "counter") == 3
+
+
+def test_a_newer_server_is_never_replaced(app, repl, other):
+    newer = other(version="99.0")
+    assert newer.value(app, "counter") == 3
+    refusal = repl(app, "1")
+    assert refusal.code == 4 and "99.0" in refusal.err and "loses nothing" in refusal.err
+
+
+def test_a_server_stays_if_there_is_no_way_back_in(app, repl, other):
+    newer = other(version="99.0")
+    assert repl.value(app, "import resource; resource.setrlimit(7, (12, 12)); counter") == 3
+    refusal = newer(app, "1")
+    assert refusal.code == 4 and "no way back in" in refusal.err
+    assert repl.value(app, "counter") == 3
+
+
+def test_old_copies_go_only_when_no_server_could_need_them(script, repl, other):
+    first, second = script(), script()
+    assert other(extra="# edited\n").value(first, "counter") == 3
+    (copy,) = [path for path in (repl.folder / "servers").iterdir() if not path.is_symlink()]
+    os.utime(copy, (0, 0))
+    assert repl.value(second, "counter") == 3
+    assert repl("detach", second).code == 0 and copy.exists()
+    assert repl("detach", first).code == 0 and not copy.exists()
