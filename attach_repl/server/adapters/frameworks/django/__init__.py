@@ -1,0 +1,129 @@
+"""Django. The files that only probes need load when a probe asks."""
+
+from __future__ import annotations
+
+from ....inspect import app
+from ....inspect.attributes import stored
+from ...base import Adapter
+from . import connections
+from .conf import loaded_settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import FrameType, FunctionType
+    from typing import Any
+
+    from ....runtime.changes import Changes
+    from ....runtime.workspace import Workspace
+    from ....shared.devrule import Facts
+    from ...base import (
+        Cache,
+        Layer,
+        ProbeRequest,
+        QueryRecorder,
+        Report,
+        Route,
+    )
+
+
+class Django(Adapter):
+    name = "Django"
+
+    def describe(self) -> Iterator[str]:
+        if loaded_settings() is not None:
+            yield f"Django {app.loaded('django').__version__}"
+
+    def settings(self) -> Facts:
+        if (found := loaded_settings()) is None:
+            return {}
+        return {
+            "django_debug": bool(found.DEBUG),
+            "settings_module": str(getattr(found, "SETTINGS_MODULE", None) or ""),
+            "databases": [
+                (f"Django's DATABASES[{alias!r}]", str(db.get("HOST") or ""), str(db.get("NAME")))
+                for alias, db in list(found.DATABASES.items())
+                if not any(kind in str(db.get("ENGINE")) for kind in ("sqlite", "spatialite"))
+            ],
+        }
+
+    def applications(self) -> Iterator[Any]:
+        """The handlers with the middleware loaded; the static files' wrapper has none."""
+        if base := app.loaded("django.core.handlers.base"):
+            for handler in app.instances(base.BaseHandler):
+                is_test_client = "test" in type(handler).__module__.split(".")
+                if vars(handler).get("_middleware_chain") and not is_test_client:
+                    yield handler
+
+    def lookup(self, name: str) -> Iterator[dict[str, object]]:
+        yield {f"{model.__module__}.{name}": model for model in _models() if model.__name__ == name}
+        if (found := loaded_settings()) is not None:
+            if name == "settings":
+                yield {name: found}
+            elif name.isupper() and name in dir(found._wrapped):
+                yield {name: getattr(found._wrapped, name)}
+
+    def names(self) -> Iterator[str]:
+        yield from (model.__name__ for model in _models())
+        yield "settings"
+
+    def enter(self, workspace: Workspace, changes: Changes) -> None:
+        workspace.once(connections.own)
+
+    def open_transactions(self, workspace: Workspace) -> Iterator[str]:
+        return connections.open_transactions()
+
+    def harmless_reprs(self) -> Iterator[str]:
+        yield from ("django.http.request", "django.http.response")
+
+    def unwrap(self, function: FunctionType) -> Iterator[object]:
+        """`as_view` makes a function for a class, and REST framework a class for a function."""
+        if function.__code__.co_name == "view" and (cls := vars(function).get("view_class")):
+            handlers = vars(cls).values() if cls.__qualname__ == "WrappedAPIView" else ()
+            yield next(filter(None, (stored(one).get("func") for one in handlers)), cls)
+
+    def prepare(self, request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:
+        from . import request as fitting
+
+        fitting.prepare(request, workspace, changes)
+
+    def record_queries(self, recorder: QueryRecorder, changes: Changes) -> None:
+        from . import queries
+
+        queries.record_queries(recorder, changes)
+
+    def catch_errors(self, report: Report, changes: Changes) -> None:
+        from . import errors
+
+        errors.catch_errors(report, changes)
+
+    def routes(self) -> Iterator[Route]:
+        from . import assembly
+
+        return assembly.routes()
+
+    def middleware(self) -> Iterator[Layer]:
+        from . import assembly
+
+        return assembly.middleware(list(self.applications()))
+
+    def caches(self) -> Iterator[Cache]:
+        from . import caches
+
+        return caches.caches()
+
+    def is_reloader(self, frame: FrameType) -> bool:
+        return frame.f_code.co_name == "restart_with_reloader"
+
+    def stand_ins(self) -> Iterator[tuple[str, str, str]]:
+        yield "django.db.models.manager", "ManagerDescriptor", "manager"  # `Model.objects`
+        yield "django.utils.functional", "LazyObject", "_wrapped"  # `settings`
+
+
+ADAPTER = Django()
+
+
+def _models() -> list[type]:
+    registry = app.loaded("django.apps")
+    by_app = list(registry.apps.all_models.values()) if registry else []
+    return [model for models in by_app for model in list(models.values())]
