@@ -11,11 +11,12 @@ import pytest
 from lib import toolchain
 from lib.targets import plain_environ
 
+from attach_repl.inject import linux
+
 APPS = Path(__file__).parent / "apps"
 COMMAND = Path(sys.executable).with_name("attach-repl")
 needs_wake = pytest.mark.skipif(
-    (sys.platform, os.uname().machine) != ("linux", "x86_64"),
-    reason="the wake-up is x86-64 Linux's",
+    not linux.has_wake_up(), reason="there is no wake-up for this system or processor"
 )
 
 

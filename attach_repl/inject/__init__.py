@@ -29,7 +29,7 @@ def start_server(
     order = {**order, "socket": folder.socket(pid)}
     with way_in(app, folder) as way, files.Bootstrap(folder, stem, order) as bootstrap:
         report = way.deliver(bootstrap, deadline)
-        while report in ("", "arrived"):
+        while report in files.INTERIM_REPORTS:
             advice.check_alive(pid)
             if time.monotonic() > deadline:
                 raise Failure(Kind.ATTACH, advice.silence(pid))

@@ -7,10 +7,11 @@ import sys
 
 from ..errors import Failure, Kind
 from ..server.shared import proc, unix
+from . import linux
 from .way import Closed, Denied
 
 RUN = "start the app with `attach-repl run -- COMMAND`, which needs no ptrace"
-UNTESTED = "that has been tested only on x86-64 Linux"
+UNTESTED = "that has been tested only on x86-64 and arm64 Linux"
 _NEEDED_DESCRIPTORS = 8
 _CAP_SYS_PTRACE = 1 << 19
 _SANDBOX = (
@@ -25,7 +26,7 @@ def _sudo(pid: int | None) -> str:
 
 
 def can_wake() -> bool:
-    return sys.platform == "linux" and os.uname().machine == "x86_64" and sys.maxsize > 1 << 32
+    return linux.has_wake_up()
 
 
 def yama_scope() -> int:

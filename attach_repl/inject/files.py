@@ -14,6 +14,9 @@ from ..errors import Failure, Kind
 from ..server.shared import unix
 from ..state import Folder
 
+# Lines on the ticket that are no outcome. The wake-up's thread writes "woken" when it is done.
+INTERIM_REPORTS = ("", "arrived", "subinterpreter", "woken")
+
 
 @contextmanager
 def lock(folder: Folder, stem: str, deadline: float) -> Iterator[None]:
@@ -62,18 +65,18 @@ class Bootstrap:
         self.path = f"{stem}.py"
         self.may_fire = False
         self._folder = folder
-        self._ticket = f"{stem}.ticket"
+        self.ticket = f"{stem}.ticket"
         self._fd = -1
         self._unread = b""
-        config = config | server_config(folder, "lifecycle") | {"ticket": os.fsencode(self._ticket)}
+        config = config | server_config(folder, "lifecycle") | {"ticket": os.fsencode(self.ticket)}
         with open(f"{builds.install(folder)}/bootstrap.py", encoding="utf-8") as file:
             self.text = f"{file.read()}\narrive({config!a})\n"
 
     def __enter__(self) -> Bootstrap:
         try:
             with _writing(self._folder):
-                os.mkfifo(self._ticket, 0o600)
-                self._fd = os.open(self._ticket, os.O_RDWR)
+                os.mkfifo(self.ticket, 0o600)
+                self._fd = os.open(self.ticket, os.O_RDWR)
                 fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
                 with open(fd, "w", encoding="utf-8") as file:
                     file.write(self.text)
@@ -84,7 +87,7 @@ class Bootstrap:
 
     def __exit__(self, *_: object) -> None:
         with self._folder:
-            unix.remove(self._ticket)
+            unix.remove(self.ticket)
             if not self.may_fire:
                 unix.remove(self.path)
         if self._fd >= 0:

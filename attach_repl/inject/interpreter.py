@@ -52,16 +52,11 @@ def inspect(app: App) -> Interpreter:
     return Interpreter(app, version, readable)
 
 
-def find_python(memory: Memory) -> elf.Image | None:
-    images = (image for _, image in memory.images("libpython"))
-    return next((image for image in images if image.find("PyGILState_Ensure")), None)
-
-
 def _version_in_memory(pid: int) -> str:
     """Empty if it has no Python. "3.9" stands for all older ones too."""
     try:
         with Memory(pid) as memory:
-            image = find_python(memory)
+            image = memory.find_python()
             if image is None:
                 return ""
             if number := image.find("Py_Version"):  # since 3.11

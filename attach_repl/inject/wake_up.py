@@ -13,7 +13,7 @@ from ..errors import Failure, Kind
 from ..server.shared import proc
 from . import advice, files, remote_exec
 from .interpreter import Interpreter
-from .linux import elf
+from .linux import Unsupported, elf
 from .linux.memory import Memory
 from .way import Closed, Denied, Way
 
@@ -25,6 +25,10 @@ _BUSY_FIRES_WITHIN = 0.02
 _PENDING_FOR = 0.1
 _WAKE_UPS = 40  # an interpreter that is still starting ignores them
 _TRACER_LEAVES_WITHIN = 0.5  # if it is another client
+_REFUSED = (
+    "process {pid} refused to run our bootstrap, most likely through an audit hook "
+    "(sys.addaudithook) that forbids `compile` or `open`. Turn that hook off in development."
+)
 
 
 class WakeUp(Way):
@@ -44,7 +48,7 @@ class WakeUp(Way):
         if advice.ptrace_is_filtered() or _stays_traced(pid):
             raise Denied
 
-        from .linux.wake import Unsupported, Waker
+        from .linux.wake import Waker
 
         try:
             self._memory = stack.enter_context(Memory(pid))
@@ -84,6 +88,7 @@ class WakeUp(Way):
 
     def _wait(self, deadline: float) -> str:
         pid = self._pid
+        script, ticket = self._bootstrap.path, self._bootstrap.ticket
         began = time.monotonic()
         busy = self._armed and proc.status(pid, "State").startswith("R")
         pause = _BUSY_FIRES_WITHIN if busy else 0.0
@@ -91,7 +96,7 @@ class WakeUp(Way):
         fruitless = 0  # wake-ups so far
         denied = False
         broken: Closed | None = None  # once ptrace has failed, only the pending script can arrive
-        while not (report := self._bootstrap.next_report(pause)):
+        while not (report := self._next_report(pause)):
             advice.check_alive(pid)
             now = time.monotonic()
             under_way = before is not None and bool(proc.threads(pid) - before)
@@ -110,21 +115,27 @@ class WakeUp(Way):
                 threads = proc.threads(pid)
                 try:
                     denied = False
-                    if self._waker.start_thread(self._text(), self._flag):
+                    if self._waker.start_thread(script, ticket, self._flag):
                         before, self._woken = threads, True
                         fruitless += 1
                     else:
                         pause = 0.001 + (now - began) / 100
                 except PermissionError:
                     denied = True
+                except Unsupported as unsupported:
+                    broken = Closed(str(unsupported))
                 except OSError as error:
                     broken = Closed(f"ptrace failed ({error})")
         return report
 
-    def _text(self) -> bytes:
-        """It runs in `__main__`, where it must bind no name, and must not raise."""
-        run = f"__import__('builtins').exec({self._bootstrap.text!a}, {{}})"
-        return f"try: {run}\nexcept: pass\n".encode()
+    def _next_report(self, seconds: float) -> str:
+        report = self._bootstrap.next_report(seconds)
+        if report == "subinterpreter":  # `remote_exec` landed there, and the script did nothing
+            self._armed, self._flag = False, 0
+            return ""
+        if report == "woken":  # with no "arrived" before it. Another try would fare no better.
+            raise Failure(Kind.ATTACH, _REFUSED.format(pid=self._pid))
+        return report
 
     def _why_late(self, under_way: bool, broken: Closed | None) -> str:
         if under_way or proc.is_stopped(self._pid):
@@ -132,7 +143,7 @@ class WakeUp(Way):
         if broken:
             return advice.idle(self._pid, broken)
         return (
-            f"process {self._pid} is in a long C call, or a transfer that must not be interrupted, "
+            f"process {self._pid} is in a long C call, or a wait that must not be interrupted, "
             f"and no thread of it was at a safe place to stop. Try again, or {advice.RUN}."
         )
 

@@ -61,6 +61,11 @@ def load_and_report(posix: "Any", thread: "Any", config: "Config") -> None:
 
 def arrive(config: "Config") -> None:
     try:
+        # The wake-up pauses the collector for our first lines: see inject/linux/jobs.py. End that
+        # before anything releases the GIL, or a fork could inherit the pause.
+        if "gc_paused" in globals():
+            unpatched("gc").enable()
+            del globals()["gc_paused"]
         posix = unpatched("posix")
         posix.close(posix.open(config["ticket"], posix.O_WRONLY | posix.O_NONBLOCK))
     except Exception:

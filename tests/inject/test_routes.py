@@ -15,15 +15,15 @@ from support import COMMAND, Repl, need, needs_wake, threads, unavailable
 
 pytestmark = needs_wake
 RUN = [COMMAND, "run", "--"]
-ON_ARM = (
-    "import os; real = os.uname(); os.uname = lambda: os.uname_result((*real[:4], 'aarch64'));"
+ON_RISCV = (
+    "import os; real = os.uname(); os.uname = lambda: os.uname_result((*real[:4], 'riscv64'));"
     "from attach_repl.cli import main; main()"
 )
 
 
 @pytest.fixture
 def without_wake(repl):
-    return Repl(repl.folder, [sys.executable, "-c", ON_ARM])
+    return Repl(repl.folder, [sys.executable, "-c", ON_RISCV])
 
 
 def prefix(version):

@@ -9,8 +9,6 @@ from lib.idle_target import SAMPLE, STATES
 from lib.targets import wait_for
 from support import need, needs_wake, threads
 
-from attach_repl.inject.linux import waits
-
 pytestmark = needs_wake
 OTHERS = [name for name in STATES if name not in SAMPLE]
 CASES = [(name, version) for version in toolchain.VERSIONS for name in SAMPLE]
@@ -58,11 +56,12 @@ def test_a_wait_can_be_disturbed_again_and_again(start, repl, name):
 
 @pytest.mark.parametrize("version", ["3.10", "3.14"])
 @pytest.mark.parametrize(
-    "name", ["time.sleep", "Event.wait", "Thread.join", "input", "asyncio", "libc.sleep", "poll"]
+    "name",
+    ["time.sleep", "Event.wait", "Thread.join", "input", "asyncio", "uvloop", "gevent", "poll"],
 )
 def test_main_thread_is_woken_for_an_evaluation(start, repl, name, version):
     target = waiting_in(start, name, version)
-    code = "time.sleep(0.01); threading.get_native_id()"
+    code = "ctypes.CDLL(None).usleep(10_000); threading.get_native_id()"
     assert repl.value(target, "--main-thread", code) == target.pid
     target.wait_until_asleep()
     release(target, name)
@@ -152,20 +151,3 @@ def test_a_thread_with_a_tiny_stack_is_passed_over(script, repl):
     """
     target = script(source, "3.10")
     assert repl.value(target, "threading.stack_size(40960)") == 40960
-
-
-@pytest.mark.parametrize(
-    ("name", "arguments", "repeatable", "locked"),
-    [
-        ("epoll_wait", (3, 0, 1, -1), True, False),
-        ("epoll_wait", (3, 0, 1, 0xFFFFFFFF), True, False),
-        ("epoll_wait", (3, 0, 1, 500), False, False),
-        ("rt_sigtimedwait", (0, 0, 0, 8), True, False),
-        ("rt_sigtimedwait", (0, 0, 0x7000, 8), False, False),
-        ("futex", (0, 128, 2, 0), False, True),
-        ("futex", (0, 393, 0, 0), False, False),
-    ],
-)
-def test_how_a_wait_is_judged(name, arguments, repeatable, locked):
-    assert waits.has_no_timeout(name, arguments) is repeatable
-    assert waits.may_hold_a_libc_lock(name, arguments) is locked

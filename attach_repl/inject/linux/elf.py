@@ -13,7 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_LOAD, _DYNAMIC = 1, 2
+_LOAD, _DYNAMIC, _GNU_EH_FRAME = 1, 2, 0x6474E550
+_EXECUTABLE = 1
 _HASH, _STRTAB, _SYMTAB, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5
 _MAX_CHAIN = 1000
 
@@ -35,10 +36,13 @@ class Image:
         if not (loads and dynamic):
             raise BadImage
         self._bias = base - (loads[0][2] & ~0xFFF)
+        self.extent = range(base, self._bias + max(start + size for _, _, start, size in loads))
+        tables = [start for kind, _, start, _ in segments if kind == _GNU_EH_FRAME]
+        self.frame_table = self._bias + tables[0] if tables else 0  # for unwinding
         self.code = [
             range(self._bias + start, self._bias + start + size)
             for _, flags, start, size in loads
-            if flags & 1
+            if flags & _EXECUTABLE
         ]
         _, _, start, size = dynamic[0]
         entries = self._unpack(f"<{min(size // 16, 512) * 2}Q", self._bias + start)

@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from . import elf
+
+
+class Mapping:
+    """A line of /proc/PID/maps."""
+
+    def __init__(self, line: str) -> None:
+        span, self.permissions, offset, _, _, *path = line.rstrip("\n").split(None, 5)
+        start, end = span.split("-")
+        self.addresses = range(int(start, 16), int(end, 16))
+        self.offset = int(offset, 16)
+        self.path = "".join(path)
 
 
 class Memory:
@@ -32,28 +45,40 @@ class Memory:
         if os.pwrite(self._fd, data, address) != len(data):
             raise ProcessLookupError
 
-    def maps(self) -> list[tuple[range, str, int, str]]:
-        """Each mapping's addresses, permissions, file offset and path."""
-        found = []
+    @contextmanager
+    def exclusively(self) -> Iterator[bool]:
+        """Keep other clients out of this block. Gives False, at once, if one of them is in it."""
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            alone = True
+        except BlockingIOError:
+            alone = False
+        try:
+            yield alone
+        finally:
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+    def maps(self) -> list[Mapping]:
         with open(f"/proc/{self.pid}/maps", errors="surrogateescape") as file:
-            for line in file:
-                span, permissions, offset, _, _, *path = line.rstrip("\n").split(None, 5)
-                start, end = span.split("-")
-                addresses = range(int(start, 16), int(end, 16))
-                found.append((addresses, permissions, int(offset, 16), "".join(path)))
-        return found
+            return [Mapping(line) for line in file]
 
     def images(self, *prefixes: str) -> Iterator[tuple[str, elf.Image]]:
         """The executable, and the libraries whose names begin so, each with its path."""
         exe = os.readlink(f"/proc/{self.pid}/exe")
         maps = self.maps()
-        code = [addresses for addresses, permissions, _, _ in maps if "x" in permissions]
-        for addresses, _, offset, path in maps:
-            if offset == 0 and (path == exe or os.path.basename(path).startswith(prefixes)):
+        code = [mapping.addresses for mapping in maps if "x" in mapping.permissions]
+        for mapping in maps:
+            path = mapping.path
+            if mapping.offset == 0 and (path == exe or os.path.basename(path).startswith(prefixes)):
                 try:
-                    image = elf.Image(self.read, addresses.start)
+                    image = elf.Image(self.read, mapping.addresses.start)
                 except elf.BadImage:
                     continue
                 # The app may also have mapped the file as mere data.
                 if image.code and any(image.code[0].start in mapped for mapped in code):
                     yield path, image
+
+    def find_python(self) -> elf.Image | None:
+        """The image that has the interpreter: the executable, or libpython."""
+        images = (image for _, image in self.images("libpython"))
+        return next((image for image in images if image.find("PyGILState_Ensure")), None)

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import _thread
 import ctypes
+import errno
 import os
 import signal
 import time
 from collections.abc import Callable
 
-from .arch import x86_64 as cpu
+from ...server.shared import proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,12 +21,16 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-_POKE, _GETREGS, _SETREGS, _DETACH = 5, 12, 13, 17
-_GETREGSET, _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4204, 0x4206, 0x4207, 0x420A, 0x420B
+_POKE, _DETACH, _GETREGSET, _SETREGSET = 5, 17, 0x4204, 0x4205
+_SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
+_NT_PRSTATUS = 1  # the general registers
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # calls this new have one number on every processor
+_SOL_SOCKET = 1
 _EVENT_STOP = 128
 _ANY_THREAD = 0x40000000  # __WALL
 _PATIENCE = 0.2
 
+_Span = ctypes.c_size_t * 2  # struct iovec
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 
@@ -40,26 +45,41 @@ class Held:
         if _libc.ptrace(request, self.tid, address, data) == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
-    def registers(self) -> cpu.Registers:
-        buffer = ctypes.create_string_buffer(cpu.LAYOUT.size)
-        self.call(_GETREGS, None, buffer)
-        return cpu.Registers(*cpu.LAYOUT.unpack(buffer.raw))
+    def registers(self, size: int) -> bytes:
+        return self._register_set(_NT_PRSTATUS, size)
 
-    def set_registers(self, registers: cpu.Registers) -> None:
-        self.call(_SETREGS, None, cpu.LAYOUT.pack(*registers))
+    def set_registers(self, registers: bytes) -> None:
+        buffer = ctypes.create_string_buffer(registers, len(registers))
+        self.call(_SETREGSET, _NT_PRSTATUS, _Span(ctypes.addressof(buffer), len(buffer)))
 
-    def signal_mask(self) -> bytes:
-        buffer = ctypes.create_string_buffer(8)
-        self.call(_GETSIGMASK, 8, buffer)
+    def register_set(self, kind: int, size: int) -> bytes:
+        """The first bytes of some other set of registers. Empty if this machine has none such."""
+        try:
+            return self._register_set(kind, size)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENODEV):
+                raise
+            return b""
+
+    def _register_set(self, kind: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        self.call(_GETREGSET, kind, _Span(ctypes.addressof(buffer), size))
         return buffer.raw
 
-    def block_signals(self) -> None:
-        """All but 32 and 33, with which glibc's threads signal one another."""
-        self.call(_SETSIGMASK, 8, (~(3 << 31)).to_bytes(8, "little", signed=True))
+    def sleeps(self) -> int:
+        """How often the thread has given up the processor. It need not be stopped for this."""
+        return int(proc.status(self.tid, "voluntary_ctxt_switches") or 0)
 
-    def require_xsave(self) -> None:
-        buffer = ctypes.create_string_buffer(64)
-        self.call(_GETREGSET, cpu.NT_XSTATE, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), 64))
+    def signal_mask(self) -> int:
+        """Bit 0 is for signal 1."""
+        mask = ctypes.c_uint64()
+        self.call(_GETSIGMASK, 8, ctypes.byref(mask))
+        return mask.value
+
+    def block_signals(self, mask: int, but: tuple[int, ...]) -> None:
+        """Block all signals, and leave those few as they are in `mask`."""
+        others = ~sum(1 << number - 1 for number in but)
+        self.call(_SETSIGMASK, 8, ctypes.byref(ctypes.c_uint64(mask | others)))
 
     def poke(self, address: int, data: bytes) -> None:
         """Writes whole words, to read-only memory too."""
@@ -69,21 +89,25 @@ class Held:
 
 def is_filtered() -> bool:
     try:
-        Held(0).call(_GETREGS)
+        Held(0).call(_GETREGSET)
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
     return False
 
 
-def borrow_descriptor(pid: int, fd: int) -> int:
-    """A copy of that process's descriptor, or -1."""
-    pidfd = _libc.syscall(cpu.PIDFD_OPEN, pid, 0)  # some builds of Python lack os.pidfd_open
+def socket_option(pid: int, fd: int, option: int) -> bytes | None:
+    """Read it through a copy of that process's descriptor. None if we cannot have one."""
+    pidfd = _libc.syscall(_PIDFD_OPEN, pid, 0)  # some builds of Python lack os.pidfd_open
     if pidfd < 0:
-        return -1
-    try:
-        return int(_libc.syscall(cpu.PIDFD_GETFD, pidfd, fd, 0))
-    finally:
-        os.close(pidfd)
+        return None
+    copy = _libc.syscall(_PIDFD_GETFD, pidfd, fd, 0)
+    os.close(pidfd)
+    if copy < 0:
+        return None
+    value, size = ctypes.create_string_buffer(16), ctypes.c_uint(16)
+    failed = _libc.getsockopt(copy, _SOL_SOCKET, option, value, ctypes.byref(size))
+    os.close(copy)
+    return None if failed else value.raw
 
 
 def holding(tid: int, action: Callable[[Held], T]) -> T | None:

@@ -1,59 +1,78 @@
-"""What stopping a thread does to its system call, and how to make up for it. Pure decisions."""
+"""What stopping a thread does to its system call. Pure decisions, the same on every processor."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import namedtuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NamedTuple
+
+    class Call(NamedTuple):
+        name: str
+        arguments: tuple[int, ...]  # six signed words
+
+    class Wait(NamedTuple):
+        """A thread that is blocked in a call, as /proc shows it."""
+
+        call: Call
+        sp: int
+        pc: int
+        sleeps: int  # how often the thread had given up the processor by then
+
+else:  # importing `typing` would slow every attach
+    Call = namedtuple("Call", "name arguments")
+    Wait = namedtuple("Wait", "call sp pc sleeps")
 
 EINTR = -4
-ERESTARTNOHAND = -514
-ERESTART_RESTARTBLOCK = -516
+ERESTARTSYS, ERESTARTNOHAND, ERESTART_RESTARTBLOCK = -512, -514, -516
 # Not ERESTARTNOINTR, which is no wait: `fork` gets it while it holds every lock of malloc.
-CUT_SHORT = (EINTR, -512, ERESTARTNOHAND, ERESTART_RESTARTBLOCK)
+RESTARTS = (ERESTARTSYS, ERESTARTNOHAND, ERESTART_RESTARTBLOCK)
+FUTEX_WAIT, FUTEX_WAIT_BITSET = 0, 9
+_FUTEX_FLAGS = 0x80 | 0x100  # FUTEX_PRIVATE_FLAG and FUTEX_CLOCK_REALTIME
 
-_MSG_PEEK, _MSG_WAITALL = 0x2, 0x100
-# These fail with EINTR where others restart. The argument that is their timeout, and its "never".
-_NEVER_RESTARTED = {
-    "epoll_wait": (3, 0xFFFFFFFF),
-    "epoll_pwait": (3, 0xFFFFFFFF),
-    "epoll_pwait2": (3, 0),
-    "rt_sigtimedwait": (2, 0),
-    "semtimedop": (3, 0),
-}
-
-
-def has_no_timeout(name: str, arguments: Sequence[int]) -> bool:
-    """For a call that failed with EINTR: can it be repeated without lengthening a timeout?"""
-    if name not in _NEVER_RESTARTED:
-        return name == "semop"
-    index, never = _NEVER_RESTARTED[name]
-    return arguments[index] & never == never if never else arguments[index] == 0
+# A stop makes these fail with EINTR, where it makes others restart.
+_EPOLL_WAITS = ("epoll_wait", "epoll_pwait")  # their fourth argument is an int, negative for never
+_TIMEOUT_POINTERS = {"epoll_pwait2": 3, "rt_sigtimedwait": 2, "semtimedop": 3}
+_NEVER_RESTARTED = (*_EPOLL_WAITS, *_TIMEOUT_POINTERS, "semop", "io_uring_enter")
+# So do these, on a socket that has a timeout.
+RECEIVES = ("read", "readv", "recvfrom", "recvmsg", "accept", "accept4")
+SENDS = ("write", "writev", "sendto", "sendmsg", "connect")
 
 
-def waits_for_all(name: str, arguments: Sequence[int]) -> bool:
-    """Does it block until its whole buffer is transferred, so that we must finish it?"""
-    if name == "recvfrom":
-        return arguments[3] & (_MSG_WAITALL | _MSG_PEEK) == _MSG_WAITALL
-    return name in ("write", "sendto")
+def fails_when_stopped(call: Call) -> bool:
+    return call.name in _NEVER_RESTARTED
 
 
-def must_not_be_stopped(name: str, arguments: Sequence[int]) -> bool:
-    """It would return a part of its transfer, and we could not finish it."""
-    if name == "recvfrom":
-        return arguments[3] & (_MSG_WAITALL | _MSG_PEEK) == _MSG_WAITALL | _MSG_PEEK
-    if name == "recvmsg":
-        return bool(arguments[2] & _MSG_WAITALL)
-    return name in ("writev", "sendmsg", "sendmmsg", "recvmmsg", "sendfile", "splice")
+def has_no_timeout(call: Call) -> bool:
+    """For a call that fails when stopped: can it be repeated without lengthening a timeout?"""
+    if call.name in _EPOLL_WAITS:
+        return bool(call.arguments[3] & 1 << 31)
+    if call.name in _TIMEOUT_POINTERS:
+        return call.arguments[_TIMEOUT_POINTERS[call.name]] == 0
+    return call.name == "semop"
 
 
-def may_hold_a_libc_lock(name: str, arguments: Sequence[int]) -> bool:
-    """glibc waits for its own locks, perhaps holding another, with a plain untimed FUTEX_WAIT.
+def should_be_repeated(call: Call, was_waiting: bool) -> bool:
+    """For a call that the stop made fail with EINTR.
 
-    Semaphores, condition variables and joins use FUTEX_WAIT_BITSET.
+    If the thread was still running a moment ago, the call has used none of its timeout yet.
     """
-    return name == "futex" and arguments[1] & 0x7F == 0 and arguments[3] == 0
+    if was_waiting:
+        return has_no_timeout(call)
+    if call.name == "io_uring_enter":  # it may have submitted its work already
+        return False
+    return fails_when_stopped(call) or call.name in RECEIVES + SENDS
 
 
-def disturbance(name: str, arguments: Sequence[int]) -> int:
-    """0 if the call cannot tell that it was stopped; 1 if its caller may have to retry."""
-    timed = name in _NEVER_RESTARTED and not has_no_timeout(name, arguments)
-    return int(timed or name == "io_uring_enter")
+def futex_operation(call: Call) -> int | None:
+    return call.arguments[1] & 0xFFFFFFFF & ~_FUTEX_FLAGS if call.name == "futex" else None
+
+
+def is_relative_futex_wait(call: Call) -> bool:
+    return futex_operation(call) == FUTEX_WAIT and call.arguments[3] != 0
+
+
+def is_plain_futex_wait(call: Call) -> bool:
+    """A wait with no timeout, as for a mutex."""
+    return futex_operation(call) == FUTEX_WAIT and call.arguments[3] == 0

@@ -1,6 +1,7 @@
-"""All that depends on the processor: registers, system call numbers, and the detour's code.
+"""The wake-up on x86-64.
 
-docs/wake-up.md argues why each step is safe.
+At a stop the registers show the system call, its arguments and how the kernel would restart it.
+The detour puts every register back by itself, and makes no call that resets the kernel's deadline.
 """
 
 from __future__ import annotations
@@ -8,212 +9,130 @@ from __future__ import annotations
 import struct
 from collections import namedtuple
 
+from .. import Unsupported, waits
+from . import base
+from .x86_64_listing import LISTING
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..ptrace import Held
+
 Registers = namedtuple(  # struct user_regs_struct
     "Registers",
     "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss "
     "fs_base gs_base ds es fs gs",
 )
-LAYOUT = struct.Struct("27q")
-NT_XSTATE = 0x202  # the kernel has this register set only if the processor has XSAVE
-RED_ZONE = 128
-SYSCALLS = {
-    1: "write",
-    20: "writev",
-    35: "nanosleep",
-    40: "sendfile",
-    44: "sendto",
-    45: "recvfrom",
-    46: "sendmsg",
-    47: "recvmsg",
-    65: "semop",
-    128: "rt_sigtimedwait",
-    202: "futex",
-    220: "semtimedop",
-    230: "clock_nanosleep",
-    232: "epoll_wait",
-    275: "splice",
-    281: "epoll_pwait",
-    299: "recvmmsg",
-    307: "sendmmsg",
-    441: "epoll_pwait2",
-    219: "restart_syscall",
-    426: "io_uring_enter",
-}
-PIDFD_OPEN, PIDFD_GETFD = 434, 438
-
-# rbx is the block that `detour` lays out. A thread may wait in `finish` for ever, so if this code
-# changes, it must go somewhere else than the old code did.
-_LISTING = """
-                 # entry:
-480faea380000000 #   xsave64 [rbx+0x80]      ; save the vector registers
-ff13             #   call [rbx]              ; __errno_location
-4989c4           #   mov r12,rax
-448b28           #   mov r13d,[rax]          ; save errno
-488b7b28         #   mov rdi,[rbx+0x28]
-ff5308           #   call [rbx+0x8]          ; malloc
-4885c0           #   test rax,rax
-7448             #   je leave
-4989c6           #   mov r14,rax
-4889c7           #   mov rdi,rax
-488b7320         #   mov rsi,[rbx+0x20]
-488b4b28         #   mov rcx,[rbx+0x28]
-f3a4             #   rep movsb               ; copy the job off this stack
-4c89f7           #   mov rdi,r14
-48837b1000       #   cmp [rbx+0x10],0x0      ; no pthread_create: work here
-7507             #   jne spawn
-e8a5000000       #   call work
-eb27             #   jmp leave
-                 # spawn:
-488d7b48         #   lea rdi,[rbx+0x48]
-31f6             #   xor esi,esi
-488d1596000000   #   lea rdx,[work]
-4c89f1           #   mov rcx,r14
-ff5310           #   call [rbx+0x10]         ; pthread_create
-85c0             #   test eax,eax
-7509             #   jne failed
-488b7b48         #   mov rdi,[rbx+0x48]
-ff5318           #   call [rbx+0x18]         ; pthread_detach
-eb07             #   jmp leave
-                 # failed:
-4c89f7           #   mov rdi,r14
-41ff5620         #   call [r14+0x20]         ; free
-                 # leave:
-45892c24         #   mov [r12],r13d          ; restore errno
-b8ff000800       #   mov eax,0x800ff
-31d2             #   xor edx,edx
-480faeab80000000 #   xrstor64 [rbx+0x80]
-31ff             #   xor edi,edi
-31f6             #   xor esi,esi
-488d5350         #   lea rdx,[rbx+0x50]
-4c8d5340         #   lea r10,[rbx+0x40]
-41b808000000     #   mov r8d,0x8
-b80f010000       #   mov eax,271
-0f05             #   syscall                 ; ppoll: run the handlers of signals that came
-488b6b30         #   mov rbp,[rbx+0x30]
-83f8fc           #   cmp eax,-EINTR
-480f446b38       #   cmove rbp,[rbx+0x38]    ; if any ran, the call was interrupted
-bf02000000       #   mov edi,0x2
-4c89d6           #   mov rsi,r10
-31d2             #   xor edx,edx
-4d89c2           #   mov r10,r8
-b80e000000       #   mov eax,14
-0f05             #   syscall                 ; rt_sigprocmask
-4889ec           #   mov rsp,rbp
-                 # resume:
-58               #   pop rax
-8f00             #   pop [rax]               ; put rip just below the red zone
-58595a5b5d5e5f   #   pop rax rcx rdx rbx rbp rsi rdi
-41584159415a415b #   pop r8 r9 r10 r11
-415c415d415e415f #   pop r12 r13 r14 r15
-9d               #   popfq
-5c               #   pop rsp
-c28000           #   ret 0x80                ; iretq would crash under QEMU's emulation of SMAP
-                 # finish:
-0f05             #   syscall                 ; the rest of a transfer
-4885c0           #   test rax,rax
-78da             #   js resume
-4801442410       #   add [rsp+0x10],rax      ; add to what was done before
-ebd3             #   jmp resume
-                 # work:
-53               #   push rbx
-55               #   push rbp
-50               #   push rax
-4889fb           #   mov rbx,rdi
-ff13             #   call [rbx]              ; the gate
-3b4330           #   cmp eax,[rbx+0x30]
-7521             #   jne done
-ff5308           #   call [rbx+0x8]          ; PyGILState_Ensure
-89c5             #   mov ebp,eax
-488b4b28         #   mov rcx,[rbx+0x28]
-e308             #   jrcxz run
-31c0             #   xor eax,eax
-8701             #   xchg [rcx],eax          ; claim the pending script
-85c0             #   test eax,eax
-7409             #   je release
-                 # run:
-488d7b38         #   lea rdi,[rbx+0x38]
-31f6             #   xor esi,esi
-ff5310           #   call [rbx+0x10]         ; PyRun_SimpleStringFlags
-                 # release:
-89ef             #   mov edi,ebp
-ff5318           #   call [rbx+0x18]         ; PyGILState_Release
-                 # done:
-4889df           #   mov rdi,rbx
-ff5320           #   call [rbx+0x20]         ; free
-59               #   pop rcx
-5d               #   pop rbp
-5b               #   pop rbx
-c3               #   ret
-"""
-CODE = bytes.fromhex("".join(line.partition("#")[0] for line in _LISTING.splitlines()))
-_FINISH = 0xD2
-_RIP_BELOW = RED_ZONE + 8  # where `resume` puts rip, from the stack pointer that it restores
-_XSAVE_AT, _XSAVE_SIZE, _XSAVE_PARTS = 0x80, 4096, 0x800FF  # all but AMX, which libc leaves alone
+_LAYOUT = struct.Struct("27q")
+_POPPED = "rip rax rcx rdx rbx rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 eflags"  # by `resume`
+_NT_X86_XSTATE = 0x202  # the kernel has this register set only if the processor has XSAVE
+_DIRECTION_FLAG = 0x400
+_SYSCALL_SIZE = 2
+_RIP_SLOT = 128 + 8  # how far below the stack pointer `resume` puts rip: just past the red zone
+_DESCRIPTOR_SIZE = 2560
+_NUMBERS = {
+    "read": 0, "write": 1, "mmap": 9, "readv": 19, "writev": 20, "sendfile": 40, "connect": 42,
+    "accept": 43, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "recvmsg": 47, "semop": 65,
+    "rt_sigtimedwait": 128, "futex": 202, "restart_syscall": 219, "semtimedop": 220,
+    "epoll_wait": 232, "splice": 275, "epoll_pwait": 281, "accept4": 288, "recvmmsg": 299,
+    "sendmmsg": 307, "pwritev2": 328, "io_uring_enter": 426, "epoll_pwait2": 441,
+}  # fmt: skip
 
 
-def system_call(now: Registers) -> tuple[int, tuple[int, ...], int] | None:
-    """The number, arguments and result of the call that the thread is just returning from."""
-    if now.orig_rax < 0 or now.rcx != now.rip:  # `syscall` leaves its return address in rcx
-        return None
-    return now.orig_rax, (now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9), now.rax
+class Stop(base.Stop):
+    LISTING = LISTING
+    SYSCALLS = {number: name for name, number in _NUMBERS.items()}  # noqa: RUF012
+    SIGRETURN = bytes.fromhex("48c7c00f000000 0f05")  # mov rax, 15; syscall
+    DWARF_STACK_POINTER = 7
+    RELEASED_DETOUR = 288
+    FINISHES_TRANSFERS = True
+
+    def __init__(self, thread: Held, seen: waits.Wait | None) -> None:
+        self._thread = thread
+        self._now = now = Registers(*_LAYOUT.unpack(thread.registers(_LAYOUT.size)))
+        self.pc, self.sp, self.thread_pointer = now.rip, now.rsp, now.fs_base
+        self.descriptor = range(now.fs_base, now.fs_base + _DESCRIPTOR_SIZE)
+        self.dwarf_registers = {6: now.rbp, 7: now.rsp}
+        self.call, self.result = None, now.rax
+        if now.orig_rax >= 0 and now.rcx == now.rip:  # `syscall` leaves its return address in rcx
+            arguments = (now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9)
+            self.call = self.decode(now.orig_rax, arguments)
+
+    @classmethod
+    def decode(cls, number: int, arguments: tuple[int, ...]) -> waits.Call:
+        return waits.Call(cls.SYSCALLS.get(number, ""), arguments)
+
+    @classmethod
+    def can_resume(cls, call: waits.Call) -> bool:
+        return True
+
+    def restart(self) -> None:
+        self._set_result(waits.ERESTARTNOHAND)
+
+    def interrupt(self) -> None:
+        self._set_result(waits.EINTR)
+
+    def _set_result(self, result: int) -> None:
+        self.result, self._now = result, self._now._replace(rax=result)
+        self._thread.set_registers(_LAYOUT.pack(*self._now))
+
+    def _endings(self, inline: bool) -> tuple[Registers, Registers]:
+        """The registers that the kernel would go on with: with no signal, and after a handler."""
+        now = self._now
+        if self.call is None or self.result not in waits.RESTARTS:
+            return now, now
+        interrupted = now._replace(rax=waits.EINTR)
+        again = now._replace(rax=now.orig_rax, rip=now.rip - _SYSCALL_SIZE)
+        if self.result != waits.ERESTART_RESTARTBLOCK:
+            return again, interrupted
+        if inline:  # Python code on this thread may replace the deadline that the kernel has kept
+            return interrupted, interrupted
+        return again._replace(rax=_NUMBERS["restart_syscall"]), interrupted
+
+    def lay_out(self, detour: base.Detour) -> tuple[int, bytes, bytes]:
+        """Upwards from the new stack pointer: a head, the context, transfers, and the program."""
+        if not self._thread.register_set(_NT_X86_XSTATE, 64):
+            raise Unsupported("its processor has no XSAVE")
+        now = self._now
+        resumed, interrupted = self._endings(detour.inline)
+        no_wait = bytes(16)
+        head = no_wait + struct.pack("Qqq", detour.mask, interrupted.rip, interrupted.rax)
+        slot = now.rsp - _RIP_SLOT
+        words = [slot, *(getattr(resumed, name) for name in _POPPED.split()), slot]
+        context = struct.pack(f"{len(words)}q", *words)
+        size = len(head + context + _transfers(detour, 0) + detour.program)
+        block = (slot - size) & ~15
+        transfers_at = block + len(head + context)
+        data = head + context + _transfers(detour, transfers_at) + detour.program
+
+        mmap = dict(zip(("rdi", "rsi", "rdx", "r10", "r8", "r9"), base.MAP_OWN_STACK, strict=True))
+        start = now._replace(
+            rip=detour.code + LISTING.labels["entry" if detour.program else "signals"],
+            rsp=block,
+            rbx=block,
+            rbp=block + len(head),
+            r13=block + size - len(detour.program),
+            r14=transfers_at,
+            r15=int(detour.inline),
+            rax=_NUMBERS["mmap"],
+            orig_rax=-1,  # so that the kernel restarts nothing
+            eflags=now.eflags & ~_DIRECTION_FLAG,  # as C expects
+            **mmap,
+        )
+        return block, data, _LAYOUT.pack(*start)
 
 
-def undo_restart(now: Registers) -> Registers:
-    """If its arguments show that it continues a `clock_nanosleep`, make it that call."""
-    sleeping = now.orig_rax == 219 and 0 <= now.rdi < 16 and now.rsi == 0 and now.rdx >= 1 << 32
-    return now._replace(orig_rax=230) if sleeping else now
-
-
-def returning(now: Registers, result: int) -> Registers:
-    return now._replace(rax=result)
-
-
-def repeating(now: Registers) -> Registers:
-    return now._replace(rax=now.orig_rax, rip=now.rip - 2)
-
-
-def continuing(now: Registers) -> Registers:
-    """`restart_syscall` goes on with the deadline that the kernel has kept."""
-    return now._replace(rax=219, rip=now.rip - 2)
-
-
-def job(gate: int, gate_says: int, python: list[int], free: int, claim: int, text: bytes) -> bytes:
-    """What `work` reads. `python` is PyGILState_Ensure, the runner, and PyGILState_Release."""
-    return struct.pack("7q", gate, *python, free, claim, gate_says) + text + b"\0"
-
-
-def detour(
-    now: Registers,
-    code: int,
-    libc: list[int],
-    work: bytes,
-    mask: bytes,
-    resumed: Registers | None,
-    interrupted: Registers,
-) -> tuple[int, bytes, Registers]:
-    """Where on the stack to write, what, and the registers that set the thread off.
-
-    `libc` is __errno_location, malloc, pthread_create (or 0) and pthread_detach. The thread ends up
-    with the registers `resumed`, or `interrupted` if a signal's handler ran meanwhile. With no
-    `resumed`, it first transfers the rest of its buffer.
-    """
-    size = len(_context(now))
-    contexts = _XSAVE_AT + _XSAVE_SIZE
-    block = (now.rsp - _RIP_BELOW - contexts - 2 * size - len(work)) & ~63
-    first, second = block + contexts, block + contexts + size
-    if resumed is None:
-        rest = {"rsi": now.rsi + now.rax, "rdx": now.rdx - now.rax, "rax": now.orig_rax}
-        resumed = now._replace(rip=code + _FINISH, rsp=second, **rest)
-    head = struct.pack("8q", *libc, second + size, len(work), first, second) + mask
-    data = head.ljust(contexts, b"\0") + _context(resumed) + _context(interrupted) + work
-    start = {"rip": code, "rsp": block, "rbx": block, "rax": _XSAVE_PARTS, "rdx": 0}
-    # With no orig_rax the kernel restarts nothing; and C expects the direction flag clear.
-    return block, data, now._replace(orig_rax=-1, eflags=now.eflags & ~0x400, **start)
-
-
-def _context(registers: Registers) -> bytes:
-    """What `resume` pops. Then a gap, for the rip of a `finish` whose stack is the next context."""
-    popped = "rip rax rcx rdx rbx rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 eflags"
-    slot = registers.rsp - _RIP_BELOW
-    words = slot, *(getattr(registers, name) for name in popped.split()), slot
-    return struct.pack("19q", *words) + bytes(_RIP_BELOW)
+def _transfers(detour: base.Detour, address: int) -> bytes:
+    """The table that `transfer` reads, then the structures that its arguments point to."""
+    row, end = struct.Struct("6q"), struct.pack("q", -1)
+    structures_at = address + row.size * len(detour.rest) + len(end)
+    table = structures = b""
+    for name, arguments, size in detour.rest:
+        words = []
+        for argument in arguments:
+            if isinstance(argument, bytes):
+                words.append(structures_at + len(structures))
+                structures += argument
+            else:
+                words.append(argument)
+        table += row.pack(_NUMBERS[name], *words, size)
+    return table + end + structures

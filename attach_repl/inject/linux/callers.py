@@ -1,0 +1,57 @@
+"""Whose wait is it? `--main-thread` runs Python only in one that leaves no library half way.
+
+A database driver that waits for its server holds its own mutex, and has sent half a conversation.
+"""
+
+from __future__ import annotations
+
+import os
+
+from . import unwind
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import elf
+    from .arch import Stop
+    from .libc import Libc
+    from .memory import Memory
+    from .stacks import Stacks
+
+# The standard library's modules that wait, where a build has them as files in lib-dynload.
+_MODULES = ("_multiprocessing", "_queue", "_socket", "fcntl", "readline", "select", "time")
+_LOOP_PACKAGES = ("/gevent/libev/", "/gevent/libuv/", "/uvloop/")
+_LOOP_LIBRARIES = ("libev", "libuv")
+_MOST_FRAMES = 16
+
+
+def is_pythons_own_wait(
+    stop: Stop, memory: Memory, stacks: Stacks, libc: Libc, python: elf.Image
+) -> bool:
+    """Did the interpreter or a known event loop call the C library? False if we cannot tell."""
+    # Python itself makes no relative sleep, but a build may have SQLite or libffi linked in.
+    relative_sleep = libc.find("nanosleep") or ()
+    pc, registers = stop.pc, stop.dwarf_registers
+    for _ in range(_MOST_FRAMES):
+        image = libc.image_at(pc)
+        if image is None:
+            mapping = stacks.mapping_at(pc)
+            in_python = any(pc in part for part in python.code)
+            return in_python or (mapping is not None and is_known_file(mapping.path))
+        if pc in relative_sleep:
+            break
+        try:
+            pc, registers = unwind.caller(
+                memory.read, image.frame_table, pc, registers, stop.DWARF_STACK_POINTER
+            )
+        except unwind.Lost:
+            break
+        pc -= 1  # inside the call, which may be the last instruction of its function
+    return False
+
+
+def is_known_file(path: str) -> bool:
+    folder, name = os.path.split(path)
+    stem = name.partition(".")[0]
+    if os.path.basename(folder) == "lib-dynload":
+        return stem in _MODULES
+    return stem in _LOOP_LIBRARIES or any(package in path for package in _LOOP_PACKAGES)
