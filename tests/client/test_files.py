@@ -88,7 +88,7 @@ def test_rotation_keeps_the_newest_files_whole(repl, monkeypatch):
     folder.create()
     for number in range(100):
         audit.begin(
-            bytes(repl.folder), str(number), audit.process(1, "app", "/"), "", 1, str(number)
+            bytes(repl.folder), str(number), audit.process(1, 1, "app", "/"), "", 1, str(number)
         )
         audit.end(bytes(repl.folder), str(number), "ok", "", 1.0)
     found = [(int(one["code"]), one["outcome"]) for one in auditlog.evaluations(folder)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 
 from ..inspect import render, source
+from ..shared import mounts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,9 +55,9 @@ def _try(look: Callable[[Any], Any], subject: object) -> Any:
 
 def _place(subject: Any) -> str:
     if inspect.isfunction(subject):
-        return f"{subject.__code__.co_filename}:{subject.__code__.co_firstlineno}"
+        return f"{mounts.shown(subject.__code__.co_filename)}:{subject.__code__.co_firstlineno}"
     found = _try(inspect.getsourcelines, subject) if inspect.isclass(subject) else None
-    return inspect.getfile(subject) + (f":{found[1]}" if found else "")
+    return mounts.shown(inspect.getfile(subject)) + (f":{found[1]}" if found else "")
 
 
 def _source(subject: Any) -> str:

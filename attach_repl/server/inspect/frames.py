@@ -6,6 +6,7 @@ import posix
 import sys
 
 from ..runtime import threads
+from ..shared import mounts
 from . import app, hints
 
 TYPE_CHECKING = False
@@ -38,9 +39,13 @@ def app_line(frames: Iterable[FrameType]) -> tuple[str, int] | None:
 
 
 def place(file: str, line: int | None = None) -> str:
-    """`file:line`, from the app's folder or from the folder of libraries."""
+    """`file:line`, from the app's folder or from the folder of libraries.
+
+    In a container, a project's file has its whole path on the host, which the user can open.
+    """
     try:
-        file = file.removeprefix(posix.getcwd().rstrip("/") + "/")
+        cwd = posix.getcwd().rstrip("/")
+        file = mounts.to_host(mounts.here, file) or file.removeprefix(f"{cwd}/")
     except OSError:  # the folder is gone
         pass
     for folder in ("site-packages/", "dist-packages/", app.STDLIB):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import _signal
 
 from ..runtime import threads
+from ..shared import mounts
 from ..shared.messages import Outcome
 from ..shared.text import cut
 from . import render, source
@@ -151,7 +152,7 @@ class _Writer:
                     yield f"  ... {len(hidden):,} frames are left out"
                 continue
             filename = frame.f_code.co_filename
-            yield f'  File "{filename}", line {line}, in {frame.f_code.co_name}'
+            yield f'  File "{mounts.shown(filename)}", line {line}, in {frame.f_code.co_name}'
             if text := self._files.line(filename, line, frame.f_builtins):
                 yield f"    {cut(text, 300, count=True)}"
             if repeats:
@@ -160,7 +161,7 @@ class _Writer:
 
 def _syntax(error: SyntaxError) -> Iterator[str]:
     if error.lineno:
-        yield f'  File "{error.filename}", line {error.lineno}'
+        yield f'  File "{mounts.shown(str(error.filename))}", line {error.lineno}'
     if type(error.text) is str:
         line = error.text.rstrip("\n").rpartition("\n")[2]
         column = (error.offset or 1) - 1

@@ -11,7 +11,7 @@ from ..evaluate.evaluation import Evaluation
 from ..evaluate.session import Session
 from ..inspect import app
 from ..runtime import changes, faults, threads
-from ..shared import audit, commands, protocol
+from ..shared import audit, commands, mounts, protocol
 from ..shared.kinds import Kind
 from ..shared.messages import (
     About,
@@ -41,11 +41,14 @@ _MAX_UNREAD = 1 << 20
 class Service:
     def __init__(self, config: Config, build: str) -> None:
         self.guard = Guard(config["facts"])
+        mounts.here = config.get("mounts", {})
         self.is_worker = False  # a client has found that this process is no supervisor
         self.detaching: list[Peer] = []
         self._build = build
         self._program = commands.program(config["facts"]["commands"][-1])[0]
-        self._process = audit.process(config["started"], self._program, config["cwd"])
+        self._process = audit.process(
+            posix.getpid(), config["started"], self._program, config["cwd"]
+        )
         self._clients: set[Peer] = set()  # those that have been answered, and are still connected
         self._named: dict[str, Session] = {}
         self._sessions: list[Session] = []

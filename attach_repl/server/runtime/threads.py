@@ -12,7 +12,7 @@ import posix
 import sys
 import time
 
-from ..shared import proc
+from ..shared import mounts, proc
 from . import faults
 
 TYPE_CHECKING = False
@@ -183,6 +183,6 @@ def where(ident: int) -> str:
         return "an unknown place"
     frames = [frame for frame in stack(frame_of(ident)) if not is_ours(frame)]
     return ", called from ".join(
-        f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}"
+        f"{mounts.shown(frame.f_code.co_filename)}:{frame.f_lineno} in {frame.f_code.co_name}"
         for frame in frames[:3]
     )

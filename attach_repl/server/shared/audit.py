@@ -17,11 +17,10 @@ _ROTATE_AT = 16 << 20
 _KEEP = 7
 
 
-def process(started: int, program: str, cwd: str) -> str:
+def process(pid: int, started: int, program: str, cwd: str) -> str:
     """The members that every `eval` record of this process has."""
     return (
-        f'"pid": {posix.getpid()}, "started": {started}, '
-        f'"program": {quote(program)}, "folder": {quote(cwd)}'
+        f'"pid": {pid}, "started": {started}, "program": {quote(program)}, "folder": {quote(cwd)}'
     )
 
 

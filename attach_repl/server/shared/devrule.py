@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         checkout: bool
         temp: bool
         launched: bool  # by `attach-repl run`
+        container: bool  # it is reached from the host of the container that it is in
         # Known only inside the process:
         settings_module: str
         databases: list[tuple[str, str, str]]  # where it is configured, host, name
@@ -235,6 +236,10 @@ def _deployment(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
         yield "Django's DEBUG is False"
     if environ.get("NODE_ENV", "").lower() == "production":
         yield "NODE_ENV is production"
+    if facts.get("container"):  # where a terminal is only an option of the container
+        for host, port in facts.get("listeners", ()):
+            if not is_loopback(host):
+                yield f"it is in a container and listens beyond loopback, on port {port}"
     if facts.get("terminal") or facts.get("from_shell"):
         return
     if service := facts.get("service"):

@@ -15,6 +15,7 @@ from ...inspect.values import show
 from ...inspect.wrappers import function_of, layers, parameters, true_name
 from ...runtime import control, threads
 from ...runtime.changes import Changes
+from ...shared import mounts
 from ...shared.text import counted
 from ..results import Row, Table
 from . import definitions
@@ -91,7 +92,7 @@ def _is_ours(function: Any) -> bool:
 
 def _absolute(file: Any) -> str:
     path = str(posix.fspath(file))
-    return path if path.startswith("/") else f"{posix.getcwd()}/{path}"
+    return mounts.opened(path) if path.startswith("/") else f"{posix.getcwd()}/{path}"
 
 
 def _body(function: Any) -> Body:

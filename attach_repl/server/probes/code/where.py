@@ -12,7 +12,7 @@ from ...inspect.errors import ProbeError
 from ...inspect.frames import place
 from ...inspect.wrappers import function_of, layers, location, true_name
 from ...runtime import threads
-from ...shared import proc
+from ...shared import mounts, proc
 from ...shared.text import cut, indented
 from ..results import Row
 from . import definitions
@@ -32,14 +32,14 @@ class Where(list[Row]):
     def __repr__(self) -> str:
         lines = []
         for number, row in enumerate(self):
-            at = f"at {place(row.file, row.line)}" if row.file else "with no source file"
+            at = f"at {place(row.loaded_from, row.line)}" if row.file else "with no source file"
             role = f" ({row.role}{f', posing as {row.poses_as}' if row.poses_as else ''})"
             head = f"wraps {row['name']}" if number else row["name"]
             lines.append(f"{head} {at}{role if len(self) > 1 else ''}")
             if row.note:
                 lines.append(f"  ! {row.note}")
             # A library's decorator is seldom the question.
-            if row.source and (row.role != "wrapper" or app.is_own_file(row.file)):
+            if row.source and (row.role != "wrapper" or app.is_own_file(row.loaded_from)):
                 text = [cut(line, 200) for line in row.source.split("\n")]
                 if len(text) > _LINES:
                     text[_LINES:] = [f"... {len(text) - _LINES} more lines"]
@@ -71,8 +71,9 @@ def _describe(layer: Any) -> Row:
     file, line = location(subject, source.Files())
     name, claimed = true_name(subject), _claimed_name(layer)
     row = Row(name=name, role="definition", poses_as=claimed if claimed != name else None)
-    row.update(file=file, line=line, source=None, changed=None, file_changed=None, note=None)
-    row.live(object=layer, decorators=[])
+    row.update(file=file and mounts.shown(file), line=line)
+    row.update(source=None, changed=None, file_changed=None, note=None)
+    row.live(object=layer, decorators=[], loaded_from=file)
     if file is None:
         return row
     row["file_changed"] = _written_since_start(file)
