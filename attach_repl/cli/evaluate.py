@@ -8,7 +8,7 @@ from ..client import pasted
 from ..client.call import Client
 from ..errors import Failure, Kind
 from ..server.shared import protocol
-from .terminal.output import Printer
+from .terminal.output import Printer, width
 from .terminal.progress import show_attaching
 
 TYPE_CHECKING = False
@@ -28,7 +28,8 @@ def run(arguments: Arguments) -> int:
     show_attaching(client)
     code = pasted.clean(pasted.decode(_read(words, arguments.file)))
     printer = Printer(arguments.json)
-    answer = client.evaluate(code, arguments.options(), None if arguments.json else printer.stream)
+    options = arguments.options().replace(width=width())
+    answer = client.evaluate(code, options, None if arguments.json else printer.stream)
     return printer.finish(answer)
 
 

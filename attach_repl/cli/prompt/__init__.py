@@ -116,7 +116,7 @@ class Prompt:
         self._turn.acquire()
         try:
             show_attaching(client)
-            options = arguments.options().replace(aside=bool(question))
+            options = arguments.options().replace(aside=bool(question), width=output.width())
             answer = client.evaluate(code, options, stream)
             if client.was_stopped_here(answer):
                 output.write("\r", 2)  # over the terminal's ^C

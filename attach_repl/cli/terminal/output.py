@@ -8,6 +8,7 @@ import time
 
 from ...errors import Kind
 from ...server.shared.messages import Note, Stdout, Text
+from ...server.shared.text import escaped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,8 +34,16 @@ def paint(text: str, colour: str, fd: int = 1) -> str:
     return text if plain else f"\x1b[{colour}m{text}\x1b[0m"
 
 
+def width() -> int:
+    """The columns of the terminal that answers go to, or 0."""
+    try:
+        return os.get_terminal_size(1).columns
+    except OSError:
+        return 0
+
+
 def note(text: str, colour: str = YELLOW) -> None:
-    write(f"{paint('attach-repl:', colour, 2)} {text}\n", 2)
+    write(f"{paint('attach-repl:', colour, 2)} {escaped(text)}\n", 2)
 
 
 def write_json(document: object) -> None:
@@ -80,11 +89,11 @@ class Printer:
         elif answer.kind:
             self._end_line(2)
             if answer.kind == Kind.EXCEPTION:
-                write(paint(f"!! {answer.headline}", RED, 2) + "\n", 2)
+                write(paint(f"!! {escaped(answer.headline)}", RED, 2) + "\n", 2)
             else:
                 note(outcome.message, RED)
             if outcome.traceback:
-                write(outcome.traceback + "\n", 2)
+                write(escaped(outcome.traceback) + "\n", 2)
         elif outcome.repr is not None and not (self._printed and outcome.type == "NoneType"):
             self._end_line(1)
             write(f"{paint('=>', GREEN)} {outcome.repr}\n")

@@ -38,6 +38,7 @@ class Evaluation(control.Control):
         self.id = f"{posix.getpid()}-{time.time_ns():x}"
         self.abandoned = False  # it could not be stopped, and the listener has answered for it
         self._client, self._code, self._options = client, code, options
+        self.width = options.width
         self._began = time.monotonic()
         self.next_look = self._began + options.timeout if options.timeout else None
         self._filename = source.new_filename()
@@ -128,11 +129,14 @@ class Evaluation(control.Control):
 
     def _describe_error(self, error: BaseException) -> Outcome:
         from ..inspect import tracebacks
+        from ..inspect.errors import ProbeError
         from .suggestions import suggest
 
         stopped = bool(self.stopper.reason)
         self.doing = self.doing if stopped else "printing the exception"
         outcome = tracebacks.describe(error, self._output.chars_left, self.stopper, suggest(error))
+        if type(error) is ProbeError and not stopped:  # its message says it all
+            outcome.traceback = ""
         return self._as_stopped(outcome) if stopped else outcome.replace(error=Kind.EXCEPTION)
 
     def _as_stopped(self, outcome: Outcome) -> Outcome:

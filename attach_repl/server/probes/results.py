@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from ..shared.text import cut
+import re
+
+from ..runtime import control
+from ..shared import masking
+from ..shared.text import cut, escaped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,6 +15,14 @@ if TYPE_CHECKING:
 
 _ROWS = 100
 _CELL = 100
+_NARROWEST = 12  # no column is cut below this to fit the terminal
+_LONGEST = 2000  # of a cell's text, before it is fitted
+_GAP = "  "
+_CODE = ("line", "sql", "source")  # columns in which `key = x` is no credential
+_PLACES = ("at", "caller", "view", "file")
+_BREAKS = re.compile(r"\r?\n|[\t\u2028\u2029]")
+# `"name": "value"`, as in JSON or a dict's repr. A cut may have taken the last quote.
+_QUOTED_PAIR = re.compile(r"""(["']([\w.-]{1,80})["']: ?)b?(["'])(?:\\.|(?!\3).)*\3?""")
 
 
 class Row(dict[str, "Any"]):
@@ -49,23 +61,72 @@ class Table(list["Any"]):
         return found
 
     def __repr__(self) -> str:
-        return "\n".join([self.title, *lay_out(self.columns, self), *self.notes])
+        return printed([masked(self.title), *lay_out(self.columns, self), *self.notes])
 
 
-def lay_out(columns: str, rows: Sequence[Any], total: int | None = None) -> list[str]:
-    """The lines of a table. A column with nothing in it is left out."""
+def printed(lines: Iterable[str]) -> str:
+    """The text of a result. Every `__repr__` ends with this, so the app's text stays text."""
+    return escaped("\n".join(lines))
+
+
+def masked(text: str, name: str = "") -> str:
+    """Without credentials. `name` is that of the variable, key or header which holds the text."""
+    if text and masking.is_secret_name(name):
+        return masking.MASK
+
+    def hide(pair: re.Match[str]) -> str:
+        return pair[1] + masking.MASK if masking.is_secret_name(pair[2]) else pair[0]
+
+    return masking.mask(_QUOTED_PAIR.sub(hide, text))
+
+
+def terminal_width() -> int:
+    """The reader's columns, or 0 if there is no limit."""
+    evaluation = control.current.get()
+    return evaluation.width if evaluation else 0
+
+
+def lay_out(
+    columns: str, rows: Sequence[Any], total: int | None = None, indent: int = 0
+) -> list[str]:
+    """The lines of a table, which fit the terminal once they are indented by `indent`.
+
+    A column with nothing in it is left out.
+    """
     shown = list.__getitem__(rows, slice(_ROWS)) if isinstance(rows, list) else rows[:_ROWS]
-    cells = [[name, *(cell(row.get(name)) for row in shown)] for name in columns.split()]
-    cells = [column for column in cells if any(column[1:])]
-    widths = [max(map(len, column)) for column in cells]
-    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in zip(*cells, strict=True)]
+    texts = {name: [_text(row, name) for row in shown] for name in columns.split()}
+    texts = {name: column for name, column in texts.items() if any(column)}
+    widths = [min(_CELL, max(map(len, [name, *column]))) for name, column in texts.items()]
+    if terminal := terminal_width():
+        room = terminal - indent - len(_GAP) * (len(widths) - 1)
+        while widths and sum(widths) > room and max(widths) > _NARROWEST:
+            widths[widths.index(max(widths))] -= 1
+    cells = map(_fitted, texts, texts.values(), widths)
+    lines = [_GAP.join(map(str.ljust, line, widths)).rstrip() for line in zip(*cells, strict=True)]
     more = (len(rows) if total is None else total) - len(shown)
     return [*lines, f"... {more:,} more"] if more > 0 else lines
 
 
+def _text(row: Any, column: str) -> str:
+    text = cell(row.get(column), _LONGEST)
+    if column in _CODE:
+        return text
+    holder = (row.get("name") or row.get("key")) if column == "value" else column
+    return masked(text, "" if column == "key" else str(holder))
+
+
+def _fitted(name: str, texts: list[str], width: int) -> list[str]:
+    """A heading and its cells. A cut keeps the end of a place, or of texts that begin alike."""
+    heads, ends = ([cut(one, width, keep_end=end) for one in texts] for end in (False, True))
+    keep_end = name in _PLACES or len(set(ends)) > len(set(heads))
+    return [cut(name, width), *(ends if keep_end else heads)]
+
+
 def cell(value: object, width: int = _CELL) -> str:
+    """One line, with no control character."""
     if value is None or value is False:
         return ""
     if type(value) is list:
         value = ",".join(map(str, value))
-    return cut(" ".join(("yes" if value is True else str(value)).splitlines()), width)
+    text = cut("yes" if value is True else str(value), _LONGEST)
+    return cut(escaped(_BREAKS.sub(" ", text)), width)

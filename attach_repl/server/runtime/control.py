@@ -22,6 +22,7 @@ class Control:
         self.stopper = Stopper()
         self.finished = False  # its client has the answer
         self.doing = "the evaluation"  # the subject of "... timed out"
+        self.width = 0  # as in `Options`
 
     def note(self, text: str) -> None:
         """Tell the client something beside the answer. Any thread may call this."""

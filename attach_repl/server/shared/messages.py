@@ -91,6 +91,7 @@ class Options(Record):
     main_thread: bool = False
     value: bool = False  # give the result as JSON too
     aside: bool = False  # leave the session's `_` alone
+    width: int = 0  # the terminal's columns, for tables to fit; 0 if the reader has no terminal
 
 
 class Message(Record):

@@ -8,6 +8,21 @@ if TYPE_CHECKING:
 
 _MARK = "..."
 _COUNTED_MARK = len("... 1,000,000,000,000,000 more characters")
+# What a terminal obeys instead of showing: C0 but for tab and newline, DEL, C1, and the marks that
+# change the direction of writing.
+_CONTROLS = (
+    *range(9),
+    *range(11, 32),
+    *range(127, 160),
+    *range(0x202A, 0x202F),
+    *range(0x2066, 0x206A),
+)
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
+
+
+def escaped(text: str) -> str:
+    """With each control character written as in a Python string. Newlines and tabs stay."""
+    return text.translate(_ESCAPES)
 
 
 def cut(text: str, width: int, *, keep_end: bool = False, count: bool = False) -> str:

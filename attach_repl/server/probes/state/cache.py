@@ -13,7 +13,7 @@ from ...inspect.attributes import Function, stored
 from ...inspect.values import show, snapshot
 from ...inspect.wrappers import layers, true_name
 from ...shared.text import counted, cut, indented
-from ..results import Row, lay_out
+from ..results import Row, lay_out, printed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -118,10 +118,10 @@ class Caches(list[Row]):
                 f"{row.name} ({row.backend}): {'; '.join(filter(None, [count, row.note]))}"
             )
             shown = [{**entry, "value": entry._text} for entry in row["entries"][:_SHOWN]]
-            lines += indented(lay_out("key ttl value", shown, row["count"]))
+            lines += indented(lay_out("key ttl value", shown, row["count"], indent=2))
         if len(self) > 50:
             lines.append(f"... {len(self) - 50} more caches")
-        return "\n".join(lines) or f"no {support.CACHES} or lru_cache of the project's"
+        return printed(lines) or f"no {support.CACHES} or lru_cache of the project's"
 
 
 def cache(match: str = "") -> Caches:

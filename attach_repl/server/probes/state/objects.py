@@ -15,7 +15,7 @@ from ...inspect.values import show
 from ...inspect.wrappers import location
 from ...runtime import threads
 from ...shared.text import counted
-from ..results import Row, Table, lay_out
+from ..results import Row, Table, lay_out, printed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Objects(list["Any"]):
 
     def __repr__(self) -> str:
         columns = " ".join(self.rows[0]) if self.rows else ""
-        return "\n".join([self.title, *lay_out(columns, self.rows, len(self))])
+        return printed([self.title, *lay_out(columns, self.rows, len(self))])
 
 
 def _class(given: Any) -> type:
