@@ -104,8 +104,19 @@ def built(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
 
 
 @functools.cache
-def new_glibc() -> list[str]:
-    """The words that start a command on the glibc of Debian's testing suite, 2.42 or later."""
-    root = built("glibc", "testing", lambda folder: unpack("testing", ["libc6"], folder))
-    loader = next(root.glob("usr/lib/*/ld-linux-*.so.*"))
-    return [str(loader), "--library-path", str(loader.parent)]
+def python_on_new_glibc(version: str) -> Path:
+    """A copy of that interpreter on the glibc of Debian's testing suite: 2.42 or later."""
+    original = toolchain.python(version)
+
+    def build(folder: Path) -> None:
+        unpack("testing", ["libc6"], folder)
+        loader = next(folder.glob("usr/lib/*/ld-linux-*.so.*"))
+        (folder / "pyvenv.cfg").write_text(f"home = {original.parent}\n")
+        (folder / "bin").mkdir()
+        copy = shutil.copy(original, folder / "bin" / "python")
+        patchelf = program("patchelf", "patchelf")
+        libraries = f"{loader.parent}:{original.parents[1]}/lib"
+        run(patchelf, "--force-rpath", "--set-rpath", libraries, copy)
+        run(patchelf, "--set-interpreter", loader, copy)
+
+    return built(f"glibc-{version}", str(original), build) / "bin" / "python"

@@ -8,6 +8,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -39,24 +40,26 @@ def _kill_a_client(pid: int, longest: float, rng: random.Random) -> str:
     """Returns how far it had got. Its start-up is skipped, since a kill there touches nothing."""
     folder = Path(os.environ["ATTACH_REPL_DIR"], os.uname().nodename)
     before = set(os.listdir(folder))
-    command = [toolchain.dev() / "attach-repl", str(pid), "while True: pass"]
+
+    def has_new(*suffixes: str) -> bool:
+        return any(name.endswith(suffixes) for name in set(os.listdir(folder)) - before)
+
+    command = [Path(sys.executable).with_name("attach-repl"), str(pid), "while True: pass"]
     with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as client:
-        while client.poll() is None and not set(os.listdir(folder)) - before:
+        while client.poll() is None and not has_new(".ticket", ".sock"):
             time.sleep(0.0002)
         time.sleep(rng.uniform(0, longest))
         assert client.poll() is None, client.communicate()
         os.killpg(client.pid, signal.SIGKILL)
-    attaching = any(name.endswith(".ticket") for name in set(os.listdir(folder)) - before)
+    attaching = has_new(".ticket")
     wait_for(lambda: "stop" not in psutil.Process(pid).status(), "the target to go on", 5)
     return "killed in mid-attach" if attaching else "killed before or after that"
 
 
-def _batch(
-    version: str, kind: str, attaches: int, kills: int, seed: int
-) -> collections.Counter[str]:
+def _batch(words: list[object], attaches: int, kills: int, seed: int) -> collections.Counter[str]:
     tally: collections.Counter[str] = collections.Counter()
     rng = random.Random(seed)
-    command = [toolchain.python(version), "-W", "error", soak_target.__file__, kind]
+    command = [words[0], "-W", "error", *words[1:]]
     with tempfile.TemporaryDirectory() as folder, Target(command, Path(folder)) as target:
         os.environ["ATTACH_REPL_DIR"] = f"{folder}/state"
         try:
@@ -75,9 +78,7 @@ def _batch(
             target.process.send_signal(signal.SIGUSR1)
             assert (target.process.wait(30), target.log) == (0, "ready\ndone\n")
         except Exception as error:
-            print(
-                f"FAILED {version} {kind}: {error!r}, status {target.process.poll()}\n{target.log}"
-            )
+            print(f"FAILED {words}: {error!r}, status {target.process.poll()}\n{target.log}")
             tally["failures"] += 1
     tally["targets"] += 1
     return tally
@@ -87,16 +88,26 @@ def _shares(total: int, parts: int) -> list[int]:
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
-def run(attaches: int, kills: int, seed: int) -> bool:
-    cases = list(itertools.product(toolchain.VERSIONS, soak_target.KINDS))
-    cases *= -(-attaches // (len(cases) * _MOST_FOR_ONE_TARGET))
-    if attaches < len(cases):
-        raise SystemExit(f"--attaches must be at least {len(cases)}, one for each kind and version")
-    for version in toolchain.VERSIONS:
-        toolchain.python(version)
+def soak(
+    label: str, targets: list[list[object]], attaches: int, kills: int, seed: int, workers: int = 2
+) -> bool:
+    """Share the attaches and kills among the targets, each an interpreter and its arguments."""
+    cases = targets * -(-attaches // (len(targets) * _MOST_FOR_ONE_TARGET))
+    if attaches < len(targets):
+        raise SystemExit(
+            f"--attaches is too low: {label} needs {len(targets)}, one for each target"
+        )
     shares = _shares(attaches, len(cases)), _shares(kills, len(cases))
-    with ProcessPoolExecutor(2) as pool:
-        tallies = pool.map(_batch, *zip(*cases, strict=True), *shares, itertools.count(seed))
+    with ProcessPoolExecutor(workers) as pool:
+        tallies = pool.map(_batch, cases, *shares, itertools.count(seed))
         total = sum(tallies, collections.Counter())
-    print("attach:", ", ".join(f"{count:,} {what}" for what, count in sorted(total.items())))
+    print(f"{label}:", ", ".join(f"{count:,} {what}" for what, count in sorted(total.items())))
     return not total["failures"]
+
+
+def run(attaches: int, kills: int, seed: int) -> bool:
+    targets = [
+        [toolchain.python(version), soak_target.__file__, kind]
+        for version, kind in itertools.product(toolchain.VERSIONS, soak_target.KINDS)
+    ]
+    return soak("attach", targets, attaches, kills, seed)

@@ -1,0 +1,66 @@
+"""Soak the wake-up where it is hardest: transfers and small stacks, musl, and arm64."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import debian, guest, idle_target, musl, soak_attach, soak_states, soak_target
+from . import soak_wake_target as hazards
+
+# The wake-up on arm64 leaves a thread alone that is half way through a transfer.
+ARM64_STATES = [name for name in idle_target.STATES if "half done" not in name]
+
+
+def hazards_part(attaches: int, kills: int, seed: int) -> bool:
+    """No client is killed on the transfers: one that dies in a stop cannot finish what it cut."""
+    python = debian.python_on_new_glibc("3.12")
+
+    def targets(kinds: Sequence[str]) -> list[list[object]]:
+        return [[python, hazards.__file__, kind] for kind in kinds]
+
+    return all(
+        [
+            soak_attach.soak("transfers", targets([*hazards.TRANSFERS]), attaches // 2, 0, seed),
+            soak_attach.soak("stacks", targets([*hazards.STACKS]), attaches // 2, kills, seed),
+        ]
+    )
+
+
+def musl_part(attaches: int, kills: int, seed: int) -> bool:
+    targets = [[musl.python(), soak_target.__file__, kind] for kind in soak_target.KINDS]
+    return all(
+        [
+            soak_states.run("musl", musl.idle, idle_target.STATES),
+            soak_attach.soak("musl", targets, attaches, kills, seed),
+        ]
+    )
+
+
+def arm64_part(attaches: int, kills: int, seed: int, states: Sequence[str] = ARM64_STATES) -> bool:
+    """In the guest, as a normal user: 3.11 on a processor with SVE, and 3.14 on one without."""
+    passed = True
+    for version, cpu in (("3.11", guest.MODERN_CPU), ("3.14", guest.PLAIN_CPU)):
+        job = json.dumps([version, attaches // 2, kills // 2, seed, list(states)])
+        script = f"cd /job/checkout; as_dev python{version} -m lib.soak_wake </job/job.json"
+        result = guest.run(script, {"job.json": job}, seconds=7200, cpu=cpu)
+        print(result.output, end="", flush=True)
+        passed &= result.status == 0
+    return passed
+
+
+def _in_the_guest(version: str, attaches: int, kills: int, seed: int, states: list[str]) -> bool:
+    label, python = f"arm64 {version}", Path(sys.executable)
+    targets = [[python, soak_target.__file__, kind] for kind in soak_target.KINDS]
+    return all(
+        [
+            soak_states.run(label, lambda _: python, states),
+            soak_attach.soak(label, targets[:attaches], attaches, kills, seed, workers=1),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(not _in_the_guest(*json.load(sys.stdin)))
