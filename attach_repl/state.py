@@ -4,6 +4,7 @@ import _thread
 import os
 import pwd
 import stat
+import sys
 
 from .errors import Failure, Kind
 
@@ -17,13 +18,21 @@ def invoking_uid() -> int:
     return int(sudo_uid) if os.geteuid() == 0 and sudo_uid.isdecimal() else os.geteuid()
 
 
+def _host_name() -> str:
+    """Machines that share a home folder must not share sockets. A Mac has no name that lasts: it
+    takes a new one from each network."""
+    if sys.platform == "darwin":
+        return "mac"
+    return os.uname().nodename.replace("/", "_").lstrip(".") or "host"
+
+
 class Folder:
     """One user's folder. Inside `with folder:` root acts as that user, so the files are theirs."""
 
-    def __init__(self, uid: int) -> None:
+    def __init__(self, uid: int, root: str = "") -> None:
         self.uid = uid
-        self.root = os.path.abspath(os.environ.get("ATTACH_REPL_DIR") or self._default())
-        self.host = f"{self.root}/{os.uname().nodename.replace('/', '_').lstrip('.') or 'host'}"
+        self.root = os.path.abspath(root or os.environ.get("ATTACH_REPL_DIR") or self._default())
+        self.host = f"{self.root}/{_host_name()}"
         self._were: list[tuple[int, int]] = []
 
     def _default(self) -> str:

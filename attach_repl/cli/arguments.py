@@ -11,7 +11,11 @@ from ..server.shared.messages import Options
 # Each option: what it takes, the commands that have it, and its line in the help.
 OPTIONS = {
     "--session": ("NAME", "evaluate", "keep variables across calls (or ATTACH_REPL_SESSION)"),
-    "--json": ("", "evaluate ls doctor log detach", "print one JSON document, for failures too"),
+    "--json": (
+        "",
+        "evaluate ls doctor log detach enable disable",
+        "print one JSON document, for failures too",
+    ),
     "--timeout": ("SECONDS", "evaluate", "stop the evaluation; default 30, 0 for none"),
     "--attach-timeout": ("SECONDS", "evaluate detach doctor mcp", "give up attaching; default 10"),
     "--max-output": ("CHARS", "evaluate", "cap the whole reply; default 16000, 0 for none"),
@@ -31,6 +35,8 @@ COMMANDS = {
     "ls": (0, 0),
     "detach": (1, 1),
     "doctor": (0, 1),
+    "enable": (0, 1),
+    "disable": (0, 1),
     "log": (0, 1),
     "run": (1, 1 << 30),
     "mcp": (0, 1),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+import time
 
 from ..client import diagnose
 from .arguments import Arguments
@@ -13,7 +14,8 @@ _COLOURS = {"ok": output.GREEN, "note": output.YELLOW, "FAIL": output.RED}
 
 def run(arguments: Arguments) -> int:
     target = arguments.words[0] if arguments.words else None
-    findings = list(diagnose.diagnose(target, arguments.exact))
+    deadline = time.monotonic() + (arguments.attach_timeout or float("inf"))
+    findings = list(diagnose.diagnose(target, arguments.exact, deadline))
     failed = next((finding for finding in findings if finding.kind), None)
     if arguments.json:
         checks = [

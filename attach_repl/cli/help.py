@@ -18,6 +18,8 @@ Usage:
   attach-repl ls                  your Python processes, and which are dev
   attach-repl detach TARGET       stop the server and undo what it installed
   attach-repl doctor [TARGET]     can I attach, and if not, the cause and fix
+  attach-repl enable [TARGET]     once for a project, where ptrace is denied
+  attach-repl disable [TARGET]    undo that
   attach-repl log [TARGET]        what was evaluated
   attach-repl run -- COMMAND...   start COMMAND with the server preloaded
   attach-repl init [FOLDER]       teach a project's coding agents this tool
@@ -65,6 +67,19 @@ _COMMANDS = {
         "Check whether this machine, or TARGET, can be attached; if not, give the cause and the "
         "fix. It injects nothing, and exits as an attach would.",
         ["doctor", "doctor :8000"],
+    ),
+    "enable": (
+        "enable [TARGET]",
+        "Put a small hook in the project's virtual environment, so that its apps can be reached "
+        "with no ptrace or sudo: on macOS, on Ubuntu, in a locked-down container. Restart the app "
+        "once afterwards. TARGET is a running app, an environment, or a project's folder (default: "
+        "this one).",
+        ["enable", "enable :8000", "enable ./.venv"],
+    ),
+    "disable": (
+        "disable [TARGET]",
+        "Take the hook of `enable` out of the environment. TARGET is as for `enable`.",
+        ["disable", "disable ./.venv"],
     ),
     "log": (
         "log [TARGET]",

@@ -15,11 +15,14 @@ from .terminal import output, tables
 
 def run(arguments: Arguments) -> int:
     found = diagnose.processes()
+    hidden = diagnose.sandbox_note()
     if arguments.json:
-        output.write_json({"ok": True, "processes": found, "error": None})
-    elif not found:
-        output.note("you have no Python processes.")
-    else:
+        notes = [hidden] if hidden else []
+        output.write_json({"ok": True, "processes": found, "notes": notes, "error": None})
+        return 0
+    if hidden or not found:
+        output.note(hidden or "you have no Python processes.")
+    if found:
         head = ["PID", "ROLE", "PYTHON", "PORTS", "ATTACHED", "FOLDER"]
         header, *lines = tables.lines(head, [_row(entry) for entry in found], keep_end=True)
         output.write(header + "\n")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..client import reach
+from ..client import sweeping
 from ..errors import Failure, Kind
 from ..inject import launcher
 from ..server.shared import commands, devrule
@@ -31,7 +31,7 @@ def run(arguments: Arguments) -> int:
             raise Failure(Kind.USAGE, f"Python's {flag} option keeps it from being preloaded.")
         folder = Folder(os.geteuid())
         folder.create()
-        reach.sweep(folder)
+        sweeping.sweep(folder)
         environ = launcher.preloading(environ, folder, facts)
     except Failure as failure:
         output.note(f"starting it without the server: {failure.message}")

@@ -92,6 +92,7 @@ class Client:
         self._reload_is_due: Callable[[], bool] | None = None
         self._interrupted = False
         self._cwd = ""
+        self._told: list[str] = []  # the notes of the last attach
         self._replaced = 0  # the process whose server this client has replaced
 
     def close(self) -> None:
@@ -208,10 +209,11 @@ class Client:
         finally:
             self.on_attaching(False)
         self._connection, self._reload_is_due = reached.connection, reached.reload_is_due
-        self._role = "exact" if self._exact else "worker"
-        if reached.connection.pid != self.pid:
-            for note in reached.notes:
+        self._role = "exact" if self._exact or reached.may_supervise else "worker"
+        for note in reached.notes:
+            if note not in self._told:
                 stream(Note(text=note))
+        self._told = reached.notes
         self.pid = reached.connection.pid
         self._cwd = reached.cwd
         return reached.connection
@@ -240,7 +242,7 @@ class Client:
                 if isinstance(message, Text):
                     stream(message)
                 elif isinstance(message, WakeMain):
-                    from ..inject import wake_main_thread
+                    from .reach import wake_main_thread
 
                     wake_main_thread(connection.pid)
             except KeyboardInterrupt:

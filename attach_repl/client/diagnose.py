@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import inject
+from .. import builds, inject
 from ..errors import Failure, Kind
 from ..inject import advice
 from ..server.shared import protocol
 from ..server.shared.messages import About, Message, Outcome, Status
 from ..state import Folder, invoking_uid
-from ..target import checks, find, roles
+from ..target import checks, find, roles, sandbox
 from ..target.process import Process, Table
-from . import upgrade
+from . import enabling, upgrade
 from .call import parse_pid
 from .connection import Connection
+
+_ROOM_FOR_A_CALL = 16 << 10
 
 
 def processes() -> list[dict[str, Any]]:
     """The user's Python processes, as `ls --json` shows them. Our own clients are left out."""
-    found = find.pythons(Table())
+    found = [] if sandbox.has_foreign_pids() else find.pythons(Table())
     return [_entry(one) for one in found if one.program not in ("attach-repl", "attach_repl")]
+
+
+def sandbox_note() -> str:
+    """Why `processes` leaves out the user's apps, if it does."""
+    return sandbox.EXPLANATION if sandbox.hides_processes(Table()) else ""
 
 
 def _entry(process: Process) -> dict[str, Any]:
@@ -68,55 +76,86 @@ class Finding(NamedTuple):
     caveat: bool = False
 
 
-def diagnose(target: str | None, exact: bool) -> Iterator[Finding]:
+def diagnose(target: str | None, exact: bool, deadline: float) -> Iterator[Finding]:
+    """It waits for what an attach would wait for, until the same deadline."""
     if target is not None:
         parse_pid(target)
-    check = "folder"
+    elif note := sandbox_note():
+        yield Finding("sandbox", note, Kind.ATTACH)
+        return
+    check = "target"
     try:
-        folder = Folder(invoking_uid())
-        folder.create()
-        yield Finding(check, f"{folder.root} is private.")
-        if target is None:
-            yield from _machine()
-            return
-        check = "target"
-        process, notes = find.one(target, exact)
-        checks.owner(process)
-        yield Finding(
-            check, " ".join([*notes, f"Process {process.pid} is yours: {find.describe(process)}"])
-        )
-        yield from _process(process)
+        process = None
+        if target is not None:
+            process, notes = _find(target, exact, deadline)
+            found = f"Process {process.pid} is yours: {find.describe(process)}"
+            yield Finding(check, " ".join([*notes, found]))
+        check = "folder"
+        folder = Folder(process.uid if process else invoking_uid())
+        _check_room(folder)
+        yield Finding(check, f"{folder.root} is private, and has room.")
+        yield from _process(process, folder, deadline) if process else _machine()
     except Failure as failure:
         yield Finding(check, failure.message, failure.kind)
 
 
+def _find(target: str, exact: bool, deadline: float) -> tuple[Process, list[str]]:
+    while True:
+        try:
+            process, notes = find.one(target, exact)
+            checks.owner(process)
+            return process, notes
+        except find.NotYet:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
+def _check_room(folder: Folder) -> None:
+    """Write what an attach writes: the server's copy, and as much as a bootstrap and a record."""
+    folder.create()
+    builds.install(folder)
+    try:
+        with folder, tempfile.TemporaryFile(dir=folder.host) as file:
+            file.write(bytes(_ROOM_FOR_A_CALL))
+    except OSError as error:
+        raise folder.cannot_write(error) from None
+
+
 def _machine() -> Iterator[Finding]:
     yield Finding("client", f"attach-repl {protocol.VERSION} on Python {sys.version.split()[0]}.")
-    limit = advice.sandbox_limit() or advice.system_limit()
-    yield Finding(
-        "ptrace", limit or "Nothing on this machine limits it.", Kind.ATTACH if limit else None
-    )
-    if advice.can_wake():
+    limit = advice.system_limit()
+    if limit is None and advice.can_wake():
+        yield Finding("ptrace", "Nothing on this machine limits it.")
         yield Finding("wake-up", "Idle processes, and Python 3.10 to 3.13, can be reached.")
+    elif prefix := enabling.enabled_in("."):
+        message = f"It is enabled in {prefix}, so the apps that start there need no ptrace."
+        yield Finding("hook", message)
+    elif limit:
+        fixes = advice.either(advice.enable(), advice.RUN, *limit.fixes_that_help())
+        yield Finding("ptrace", f"{limit.cause}. {fixes}", Kind.ATTACH)
     else:
-        message = f"Not tested here: only a busy 3.14 or later can be reached. Else {advice.RUN}."
+        yield Finding("ptrace", "Nothing on this machine limits it.")
+        fixes = advice.either(advice.enable(), advice.RUN)
+        message = f"There is none here, so ptrace reaches only a busy 3.14 or later. {fixes}"
         yield Finding("wake-up", message, caveat=True)
 
 
-def _process(process: Process) -> Iterator[Finding]:
-    inside = _ask_server(process, patience=2, explain=True)
+def _process(process: Process, folder: Folder, deadline: float) -> Iterator[Finding]:
+    reason, refusal = checks.judge(process, checks.facts(process))
+    try:
+        inside = _ask_server(process, max(deadline - time.monotonic(), 1), explain=True)
+        if inside is None:
+            python = inject.inspect(process)
+            yield Finding("version", f"CPython {python.version or process.python}.")
+    except Failure as failure:
+        yield Finding("access", failure.message, failure.kind)
+        return
+    yield Finding("dev rule", refusal or f"Accepted: {reason}.", Kind.REFUSED if refusal else None)
     if inside is not None:
         yield from _server(process, inside)
-    else:
-        try:
-            yield from _way_in(process)
-        except Failure as failure:
-            yield Finding("access", failure.message, failure.kind)
-    if process.cwd or process.environ:  # else the system hides the facts, as said above
-        reason, refusal = checks.judge(process, checks.facts(process))
-        yield Finding(
-            "dev rule", refusal or f"Accepted: {reason}.", Kind.REFUSED if refusal else None
-        )
+    elif not refusal:
+        yield _way_in(process, folder, deadline)
 
 
 def _server(process: Process, reply: Message) -> Iterator[Finding]:
@@ -137,12 +176,10 @@ def _server(process: Process, reply: Message) -> Iterator[Finding]:
         yield Finding("server", reply.message, reply.error)
 
 
-def _way_in(process: Process) -> Iterator[Finding]:
-    python = inject.inspect(process)
-    yield Finding("version", f"CPython {python.version or process.python or '?'}.")
-    folder = Folder(process.uid)
-    folder.create()
-    with inject.way_in(process, folder) as way:
-        if way.fails_if_idle and not process.is_running():
-            raise Failure(Kind.ATTACH, way.fails_if_idle)
-        yield Finding("access", way.summary, caveat=bool(way.fails_if_idle))
+def _way_in(process: Process, folder: Folder, deadline: float) -> Finding:
+    try:
+        with inject.way_in(process, folder) as way:
+            inject.foresee(process, way, deadline)
+    except Failure as failure:
+        return Finding("access", failure.message, failure.kind)
+    return Finding("access", way.summary, caveat=bool(way.fails_if_idle))

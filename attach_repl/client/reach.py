@@ -6,21 +6,21 @@ import os
 import time
 from collections.abc import Callable
 
-from .. import builds
 from ..errors import Failure, Kind
-from ..server.shared import unix
-from ..server.shared.messages import About, Detach, Detached, Outcome, Status
+from ..server.shared.messages import Detach, Detached, Outcome
 from ..state import Folder
-from ..target import checks, find, roles
-from ..target.process import Process
+from ..target import checks, find, roles, runners
+from ..target.process import Process, Table
+from . import reloading
 from .connection import Connection, Silent
+from .sweeping import sweep
 
-_RELOADER_NOTICES_WITHIN = 4.0
-_STARTS_WITHIN = 10.0
 _ENDS_WITHIN = 1.0
 
 
 class Reached:
+    may_supervise = False  # it has no worker now, but a later call must look again
+
     def __init__(self, connection: Connection, process: Process, notes: list[str]) -> None:
         self.connection = connection
         self.cwd = process.cwd
@@ -36,12 +36,17 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
         try:
             process, notes = find.one(target, exact)
             supervisor = roles.supervisor(process) if target != str(process.pid) else None
-            connection = _connect(process, deadline, settle=supervisor is not None)
+            if supervisor and (note := _let_start(process, deadline)):
+                notes.append(note)
+            connection = _connect(process, deadline)
             reached = Reached(connection, process, notes)
+            reached.may_supervise = runners.is_rq(process)
             if not (supervisor and roles.reloads(supervisor)):
                 return reached
-            reached.reload_is_due = _watch_sources(connection, process, deadline)
-            if not reached.reload_is_due() or time.monotonic() > deadline:
+            sources = reloading.Sources(connection, process, deadline)
+            reached.reload_is_due = sources.reload_is_due
+            if not sources.reload_is_due() or time.monotonic() > deadline:
+                notes.extend(filter(None, [sources.note()]))
                 return reached
             connection.close()
         except find.NotYet:
@@ -64,13 +69,18 @@ def _is_ending(process: Process, deadline: float) -> bool:
     return False
 
 
-def _connect(process: Process, deadline: float, settle: bool) -> Connection:
+def _let_start(worker: Process, deadline: float) -> str:
+    """Wait for a worker that may be starting. Returns a note if it may be starting still."""
+    is_attached = os.path.exists(Folder(worker.uid).socket(worker.pid))
+    if runners.is_rq_job(worker) or (is_attached and worker.age() > reloading.STARTS_WITHIN / 3):
+        return ""
+    return reloading.wait_until_started(worker, deadline)
+
+
+def _connect(process: Process, deadline: float) -> Connection:
     checks.owner(process)
     folder = Folder(process.uid)
-    connection = Connection.open(folder, process.pid)
-    if settle and (connection is None or process.age() < _STARTS_WITHIN / 3):
-        _wait_until_started(process, deadline)
-    if connection:
+    if connection := Connection.open(folder, process.pid):
         return connection
 
     from .. import inject
@@ -102,36 +112,11 @@ def check_way_in(pid: int) -> None:
             raise Failure(Kind.ATTACH, way.fails_if_idle)
 
 
-def _wait_until_started(process: Process, deadline: float) -> None:
-    """A new worker has none of the app's names until its imports end and it first comes to rest."""
-    give_up = min(deadline - 1, time.monotonic() + _STARTS_WITHIN / 2)
-    quiet = 0
-    while quiet < 3 and process.age() < _STARTS_WITHIN and time.monotonic() < give_up:
-        quiet = 0 if process.is_running() else quiet + 1
-        time.sleep(0.003)
+def wake_main_thread(pid: int) -> None:
+    from .. import inject
 
-
-def _watch_sources(connection: Connection, process: Process, deadline: float) -> Callable[[], bool]:
-    """A test for whether a source file was just saved, so that a new worker is coming."""
-    about = connection.ask(Status(role="exact", sources=True), deadline)
-    if not isinstance(about, (About, Outcome)):
-        connection.close()
-        raise Failure(Kind.ATTACH, why_silent(process.pid))
-    # A server that refuses this refuses the caller's own request too, which deals with it.
-    paths = about.sources if isinstance(about, About) else ()
-    born = time.time() - process.age()
-
-    def saved(path: str) -> float:
-        try:
-            return os.stat(path).st_mtime
-        except OSError:
-            return 0.0
-
-    def is_due() -> bool:
-        now = time.time()
-        return any(max(born, now - _RELOADER_NOTICES_WITHIN) < saved(path) <= now for path in paths)
-
-    return is_due
+    if process := Table().get(pid):
+        inject.wake_main_thread(process)
 
 
 def lost_session(connection: Connection, session: str, cwd: str) -> str:
@@ -155,17 +140,6 @@ def why_silent(pid: int) -> str:
     return advice.silence(pid)
 
 
-def sweep(folder: Folder) -> None:
-    """Remove the files of processes that are gone. They are named PID.sock and PID-START.*."""
-    with folder:
-        for name in os.listdir(folder.host):
-            pid, _, started = name.partition(".")[0].partition("-")
-            if pid.isdecimal() and (started.isdecimal() or not started):
-                if not Process.is_alive(int(pid), int(started) if started else None):
-                    unix.remove(f"{folder.host}/{name}")
-    builds.prune(folder)
-
-
 def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
     """Stop the servers of the target and its workers. Gives, for each, where code still runs."""
     stopped = {}
@@ -174,7 +148,7 @@ def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
         folder = Folder(process.uid)
         connection = Connection.open(folder, process.pid)
         if connection is None and process.holds_socket_in(folder.host):  # its file was deleted
-            connection = _connect(process, deadline, settle=False)
+            connection = _connect(process, deadline)
         if connection is None:
             continue
         try:

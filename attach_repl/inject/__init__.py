@@ -1,7 +1,8 @@
 """Get a process to run our bootstrap, which starts the server.
 
 `way.py` is the interface of a way in, and `route.py` chooses among them: `wake_up.py` (with
-`linux/`) and `remote_exec.py`. `launcher.py` is `run`, whose app has its server from the start.
+`linux/`), `hook/` and `remote_exec.py`. `launcher.py` is `run`, which starts an app that has a
+server already.
 """
 
 from __future__ import annotations
@@ -13,12 +14,10 @@ from ..state import Folder
 from . import advice, files
 from .files import lock
 from .interpreter import inspect
-from .linux import elf
-from .linux.memory import Memory
-from .route import way_in
+from .route import foresee, wake_main_thread, way_in
 from .way import App
 
-__all__ = ["inspect", "lock", "start_server", "wake_main_thread", "way_in"]
+__all__ = ["foresee", "inspect", "lock", "start_server", "wake_main_thread", "way_in"]
 
 
 def start_server(
@@ -39,15 +38,3 @@ def start_server(
         raise Failure(Kind.REFUSED, detail)
     if outcome != "ready":
         raise advice.start_failed(pid, detail)
-
-
-def wake_main_thread(pid: int) -> None:
-    """For `--main-thread`. Where it cannot be done, the server says what the thread waits for."""
-    if advice.can_wake():
-        from .linux.wake import Unsupported, Waker
-
-        try:
-            with Memory(pid) as memory:
-                Waker(memory).run_pending_calls()
-        except (Unsupported, OSError, elf.BadImage):
-            pass

@@ -4,52 +4,36 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import NamedTuple
 
 from ..errors import Failure, Kind
-from ..server.shared import proc, unix
+from ..server.shared import proc
 from . import linux
-from .way import Closed, Denied
+from .way import Closed
 
-RUN = "start the app with `attach-repl run -- COMMAND`, which needs no ptrace"
+RUN = "start the app with `attach-repl run -- COMMAND`"
+RESTART = "restart the app or have it reload, because it started before `attach-repl enable`"
+RESTART_FORKED = (
+    "restart the app, because it started before `attach-repl enable` and a reload only forks it"
+)
 UNTESTED = "that has been tested only on x86-64 and arm64 Linux"
 _NEEDED_DESCRIPTORS = 8
 _CAP_SYS_PTRACE = 1 << 19
-_SANDBOX = (
-    "a sandbox or a security policy around this command denies ptrace. Run the command outside it "
-    f"(in Docker, add --cap-add=SYS_PTRACE), or {RUN}."
-)
 
 
-def _sudo(pid: int | None) -> str:
-    command = f"sudo $(command -v attach-repl) {pid or 'PID'} 1"
-    return f"attach once with `{command}`, after which your own calls work"
+def enable(pid: int | None = None) -> str:
+    command = f"`attach-repl enable {pid}`" if pid else "`attach-repl enable` in the project"
+    return f"run {command} and restart the app once, after which every call works"
+
+
+def either(*fixes: str) -> str:
+    """One sentence that offers these fixes, without the empty ones."""
+    first, *others = filter(None, fixes)
+    return f"Either {'; or '.join([first, *others])}." if others else f"To get in, {first}."
 
 
 def can_wake() -> bool:
     return linux.has_wake_up()
-
-
-def yama_scope() -> int:
-    return int(unix.read("/proc/sys/kernel/yama/ptrace_scope") or 0)
-
-
-def system_limit(pid: int | None = None) -> str:
-    """What on this machine keeps this user from attaching to processes in general, if anything."""
-    if sys.platform == "darwin" and os.geteuid() != 0:
-        return f"macOS lets only root attach. Either {_sudo(pid)}, or {RUN}."
-    scope = yama_scope()
-    if scope == 3:
-        return (
-            f"Yama (kernel.yama.ptrace_scope=3) forbids ptrace until the next boot. Instead, {RUN}."
-        )
-    if scope and not int(proc.status("self", "CapEff") or "0", 16) & _CAP_SYS_PTRACE:
-        who = "to a process's ancestors" if scope == 1 else "to root"
-        return (
-            f"Yama (kernel.yama.ptrace_scope={scope}) limits ptrace {who}. Either {RUN}; or "
-            f"{_sudo(pid)}; or allow it for all your processes with "
-            "`sudo sysctl kernel.yama.ptrace_scope=0`."
-        )
-    return ""
 
 
 def ptrace_is_filtered() -> bool:
@@ -61,40 +45,82 @@ def ptrace_is_filtered() -> bool:
     return ptrace.is_filtered()
 
 
-def sandbox_limit() -> str:
-    return _SANDBOX if ptrace_is_filtered() else ""
+class Limit(NamedTuple):
+    """Why the system denies ptrace, and how it can be made to allow it."""
+
+    cause: str
+    fixes: tuple[str, ...] = ()
+
+    def fixes_that_help(self, has_remote_exec: bool = True) -> tuple[str, ...]:
+        """Where there is no wake-up, ptrace reaches only a busy app that has `sys.remote_exec`."""
+        if can_wake():
+            return self.fixes
+        return tuple(f"{fix}, while the app is busy" for fix in self.fixes if has_remote_exec)
 
 
-def no_way_in(pid: int, no_wake_up: Closed, no_remote_exec: Closed) -> Failure:
-    if isinstance(no_wake_up, Denied) or isinstance(no_remote_exec, Denied):
-        return denied(pid)
+def _sudo(pid: int | None) -> str:
+    return f"attach once with `sudo $(command -v attach-repl) {pid or 'PID'} 1`"
+
+
+_SANDBOX = Limit(
+    "a sandbox or a security policy around this command denies ptrace",
+    ("run the command outside it (in Docker, add --cap-add=SYS_PTRACE)",),
+)
+
+
+def system_limit(pid: int | None = None) -> Limit | None:
+    """What on this machine keeps this user from attaching to processes in general, if anything."""
+    if sys.platform == "darwin":
+        return Limit("macOS lets only root attach", (_sudo(pid),)) if os.geteuid() else None
+    scope = proc.yama_scope()
+    yama = f"Yama (kernel.yama.ptrace_scope={scope})"
+    if scope == 3:  # this comes first, because it makes ptrace look filtered too
+        return Limit(f"{yama} forbids ptrace until the next boot")
+    if ptrace_is_filtered():
+        return _SANDBOX
+    if scope and not int(proc.status("self", "CapEff") or "0", 16) & _CAP_SYS_PTRACE:
+        who = "to a process's ancestors" if scope == 1 else "to root"
+        allow = "allow it for all your processes with `sudo sysctl kernel.yama.ptrace_scope=0`"
+        return Limit(f"{yama} limits ptrace {who}", (_sudo(pid), allow))
+    return None
+
+
+def denied(pid: int, hook_fix: str = "", has_remote_exec: bool = True) -> Failure:
+    """The system refused us access to the process. `hook_fix` would give it the hook."""
+    if proc.owner(pid) == 0 != os.geteuid():  # the kernel then gives its files in /proc to root
+        cause = "it is not dumpable (it changed its user, has file capabilities, or asked for that)"
+        limit = Limit(cause, (_sudo(pid),))
+    elif tracer := proc.tracer(pid):
+        cause = f"process {tracer}, a debugger or strace, already traces it"
+        limit = Limit(cause, ("detach that",))
+    else:
+        limit = system_limit(pid) or _SANDBOX
+    fixes = limit.fixes_that_help(has_remote_exec)
+    message = f"cannot attach to process {pid}: {limit.cause}. {either(hook_fix, RUN, *fixes)}"
+    return Failure(Kind.ATTACH, message)
+
+
+def no_way_in(pid: int, no_wake_up: Closed, no_remote_exec: Closed, hook_fix: str) -> Failure:
     return Failure(
         Kind.ATTACH,
         f"cannot attach to process {pid}: {no_remote_exec}. The wake-up is no way in either, "
-        f"because {no_wake_up}. You can also {RUN}.",
+        f"because {no_wake_up}. {either(hook_fix, RUN)}",
     )
 
 
-def denied(pid: int) -> Failure:
-    """The system refused us access to the process."""
-    if _is_not_dumpable(pid):
-        cause = (
-            "it is not dumpable (it changed its user, has file capabilities, or asked for that). "
-            f"Either {RUN}, or {_sudo(pid)}."
-        )
-    elif tracer := proc.tracer(pid):
-        cause = f"process {tracer}, a debugger or strace, already traces it. Detach that, or {RUN}."
-    else:
-        cause = sandbox_limit() or system_limit(pid) or _SANDBOX
-    return Failure(Kind.ATTACH, f"cannot attach to process {pid}: {cause}")
+def signal_denied(pid: int) -> str:
+    return (
+        f"process {pid} has the hook, but a sandbox around this command denies signals. Run the "
+        "command outside the sandbox, or use an MCP server that is started outside it."
+    )
 
 
-def _is_not_dumpable(pid: int) -> bool:
-    """The kernel then gives its files in /proc to root."""
-    try:
-        return os.stat(f"/proc/{pid}/status").st_uid == 0 != os.geteuid()
-    except OSError:
-        return False
+def hook_did_not_run(pid: int) -> str:
+    return (
+        f"process {pid} did not answer the hook's signal. Either its main thread is in a C call "
+        "that does not return to Python, such as os.system or a GUI's loop: try again when that "
+        f"ends. Or it has a SIGURG handler of its own: {RUN}."
+    )
 
 
 def check_ready(pid: int, *paths: str) -> None:
@@ -136,13 +162,11 @@ def silence(pid: int) -> str:
     )
 
 
-def idle(pid: int, no_wake_up: Closed) -> str:
-    if isinstance(no_wake_up, Denied):
-        return denied(pid).message
+def idle(pid: int, no_wake_up: Closed, hook_fix: str = "") -> str:
+    work = "give it work while this command waits (send it a request, or press Enter at its prompt)"
     return (
         f"process {pid} is idle: its main thread runs no Python code, and it was not woken because "
-        f"{no_wake_up}. Give it work while this command waits (send it a request, or press "
-        f"Enter at its prompt), or {RUN}."
+        f"{no_wake_up}. {either(hook_fix, work, RUN)}"
     )
 
 

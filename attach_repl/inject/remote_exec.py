@@ -10,6 +10,7 @@ import sys
 import time
 
 from ..errors import Failure, Kind
+from ..server.shared import proc
 from . import advice, remote_exec_call
 from .files import Bootstrap
 from .interpreter import Interpreter
@@ -27,18 +28,32 @@ class RemoteExec(Way):
 
     summary = "Through sys.remote_exec, which works only while the app is busy."
 
-    def __init__(self, python: Interpreter, no_wake_up: Closed) -> None:
-        check(python)
+    def __init__(self, python: Interpreter, no_wake_up: Closed, hook_fix: str) -> None:
+        """The last two say why the other ways are closed. This one is the last, so it explains."""
         self._python = python
         self._no_wake_up = no_wake_up
-        self.fails_if_idle = advice.idle(python.pid, no_wake_up)
+        self._hook_fix = hook_fix
+        try:
+            check(python)
+        except Closed as closed:
+            raise self._no_way_in(closed) from None
+        if isinstance(no_wake_up, Denied):
+            self.fails_if_idle = self._no_way_in(no_wake_up).message
+        else:
+            self.fails_if_idle = advice.idle(python.pid, no_wake_up, hook_fix)
+
+    def _no_way_in(self, closed: Closed) -> Failure:
+        python = self._python
+        if isinstance(closed, Denied) or isinstance(self._no_wake_up, Denied):
+            return advice.denied(python.pid, self._hook_fix, python.has_remote_exec)
+        return advice.no_way_in(python.pid, self._no_wake_up, closed, self._hook_fix)
 
     def deliver(self, bootstrap: Bootstrap, deadline: float) -> str:
         pid = self._python.pid
         try:
             arm(self._python, bootstrap)
         except Closed as closed:
-            raise advice.no_way_in(pid, self._no_wake_up, closed) from None
+            raise self._no_way_in(closed) from None
         while not (report := bootstrap.next_report(0.05)):
             advice.check_alive(pid)
             if time.monotonic() > deadline:
@@ -46,6 +61,9 @@ class RemoteExec(Way):
                 raise Failure(Kind.ATTACH, self.fails_if_idle)
         bootstrap.may_fire = False
         return report
+
+    def interrupt_wait(self) -> None:
+        """It cannot."""
 
 
 def check(target: Interpreter) -> bool:
@@ -103,7 +121,4 @@ def _call_through(target: Interpreter, script: str) -> tuple[int, str]:
 
 
 def _is_running(target: Interpreter) -> bool:
-    try:
-        return sys.platform != "linux" or os.path.samefile(target.exe, f"/proc/{target.pid}/exe")
-    except OSError:
-        return False
+    return sys.platform != "linux" or proc.runs(target.pid, target.exe)

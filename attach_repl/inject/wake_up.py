@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from ..errors import Failure, Kind
 from ..server.shared import proc
@@ -76,6 +76,10 @@ class WakeUp(Way):
         # Whoever ran it has cleared the flag, unless the wake-up did not know where that is.
         self._bootstrap.may_fire = self._armed and self._woken and not self._flag
         return report
+
+    def interrupt_wait(self) -> None:
+        with suppress(Unsupported, OSError):
+            self._waker.run_pending_calls()
 
     def _disarm(self) -> None:
         """A script that is pending when Ctrl-C arrives would take the app's KeyboardInterrupt."""

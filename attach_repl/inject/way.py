@@ -24,6 +24,19 @@ class App(Protocol):
     def python(self) -> str:
         """Its version as far as file names tell: "3.14t", "pypy", "?", or empty for no Python."""
 
+    @property
+    def prefix(self) -> str:
+        """The folder of its Python environment. Empty if that cannot be told."""
+
+    @property
+    def launched(self) -> float:
+        """When its interpreter started, in Unix seconds."""
+
+    @property
+    def is_fork(self) -> bool: ...
+
+    def is_running(self) -> bool: ...
+
 
 class Way(ABC):
     """One way to make a process run a bootstrap. Making one does nothing to the process."""
@@ -34,6 +47,10 @@ class Way(ABC):
     @abstractmethod
     def deliver(self, bootstrap: Bootstrap, deadline: float) -> str:
         """Have the process run `bootstrap`, and return its first report. Raises Failure."""
+
+    @abstractmethod
+    def interrupt_wait(self) -> None:
+        """Have the main thread, if it waits, make its pending calls now, if this way can."""
 
 
 class Closed(Exception):

@@ -84,11 +84,11 @@ def abridged(command: list[str]) -> list[str]:
     """Short enough to travel in the bootstrap, with every word that the dev rule reads."""
     rest = command[20:]
     settings = commands.option(rest, "--settings")
-    words = (
-        command[:20]
-        + ["--reload"] * ("--reload" in rest)
-        + [f"--settings={settings}"] * bool(settings)
-    )
+    words = command[:20]
+    if "--reload" in rest:
+        words.append("--reload")
+    if settings:
+        words.append(f"--settings={settings}")
     return [word[-200:] for word in words]
 
 

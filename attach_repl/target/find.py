@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 
 from ..errors import Failure, Kind
+from ..server.shared import masking, proc
 from ..server.shared.text import cut
-from . import checks, roles
+from . import checks, folders, roles, runners, sandbox
+from .folders import is_within as is_within
 from .process import LINUX, Process, Table
 
 
@@ -19,6 +21,17 @@ class NotYet(Failure):
 
     def __init__(self, message: str) -> None:
         super().__init__(Kind.ATTACH, message)
+
+
+class NothingThere(Failure):
+    """No process that we can see matches the target."""
+
+
+class Hidden(Failure):
+    """A sandbox hides it. This is no NothingThere, after which a caller may look elsewhere."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(Kind.ATTACH, f"cannot see {what}: {sandbox.EXPLANATION}")
 
 
 def one(target: str, exact: bool) -> tuple[Process, list[str]]:
@@ -39,12 +52,17 @@ def one(target: str, exact: bool) -> tuple[Process, list[str]]:
             f"process {down[0].pid} ({describe(down[0])}) is a supervisor, and has no worker. "
             "See the app's log for why it does not start; --exact reaches the supervisor itself."
         )
+    (process,) = found
+    notes = [] if exact else [runners.caveat(process)]
     if target.isdigit() and found != named:
-        note = (
-            f"{target} is a supervisor; using its worker {found[0].pid} (--exact turns this off)."
+        note = f"{target} is a supervisor; using its worker {process.pid} (--exact turns this off)."
+        notes.insert(0, Followed(note))
+    elif _is_folder(target) and not any(_runs_in(os.path.realpath(target), top) for top in named):
+        notes.append(
+            f"no app runs from {target} itself; using process {process.pid} "
+            f"({describe(process, 60)}), which runs from {process.cwd}."
         )
-        return found[0], [Followed(note)]
-    return found[0], []
+    return process, list(filter(None, notes))
 
 
 def family(target: str, exact: bool) -> list[Process]:
@@ -57,7 +75,8 @@ def family(target: str, exact: bool) -> list[Process]:
 def describe(process: Process, width: int = 150) -> str:
     """Its command; for a worker, which may have a meaningless one, its supervisor's."""
     command = ([process, *roles.supervisors(process)])[-1].command or ["?"]
-    text = " ".join(" ".join([os.path.basename(command[0]), *command[1:]]).split())
+    program, *words = masking.mask_command(command)
+    text = " ".join(" ".join([os.path.basename(program), *words]).split())
     return cut(text, width)
 
 
@@ -68,17 +87,23 @@ def pythons(table: Table) -> list[Process]:
 
 
 def _named(target: str, table: Table) -> list[Process]:
+    if sandbox.has_foreign_pids():
+        raise Hidden(target)
     if target.isdigit():
         return [by_pid(int(target), table)]
-    if target.startswith(":") and "/" not in target:
-        return _by_port(int(target[1:]), table)
-    return _by_folder(target, table)
+    return _by_folder(target, table) if _is_folder(target) else _by_port(int(target[1:]), table)
+
+
+def _is_folder(target: str) -> bool:
+    return "/" in target or not (target.isdigit() or target.startswith(":"))
 
 
 def by_pid(pid: int, table: Table) -> Process:
     process = table.get(pid)
     if pid == os.getpid():
         raise Failure(Kind.USAGE, f"{pid} is attach-repl's own process. Give the app's PID.")
+    if process is None and sandbox.hides_processes(table):
+        raise Hidden(f"process {pid}")
     if process is None:
         raise Failure(Kind.ATTACH, f"there is no process {pid}. `attach-repl ls` lists yours.")
     if process.thread_group != pid:
@@ -89,35 +114,55 @@ def by_pid(pid: int, table: Table) -> Process:
         raise Failure(
             Kind.ATTACH, f"process {pid} has exited: it is a zombie. Start the app again."
         )
+    if not process.python and not roles.workers(process) and sandbox.hides_processes(table):
+        raise Hidden(f"a Python process {pid}")  # in here, that number is another program's
     checks.owner(process)
     return process
 
 
 def _by_port(port: int, table: Table) -> list[Process]:
+    """Who answers at that port as we would reach it. A container has ports of its own."""
     candidates = pythons(table)
-    holders = [one for one in candidates if any(port == held for _, held in one.listeners)]
+    ours = proc.link("self", "ns/net")
+    anywhere = [one for one in candidates if any(port == held for _, held in one.listeners)]
+    holders = [one for one in anywhere if one.network == ours]
     # A pool's forked workers inherit their parent's socket, and serve nothing.
     if holders := [one for one in holders if roles.role(one) != "helper"] or holders:
         return holders
-    owners = (
-        {uid for _, held, uid in table.sockets.table("self").values() if held == port}
-        if LINUX
-        else set()
+    listeners = table.sockets.table("self").values() if LINUX else ()
+    owners = {uid for _, held, uid in listeners if held == port}
+    if not owners and sandbox.hides_ports(table):
+        raise Hidden(f"port {port}")
+    elsewhere = "".join(
+        f" Process {one.pid} has a port {port} in another network namespace; to reach that one, "
+        "give its PID."
+        for one in anywhere[:1]
     )
     if owners - set(checks.own_uids()):
-        raise Failure(Kind.REFUSED, f"port {port} belongs to another user's process.")
+        raise NothingThere(
+            Kind.REFUSED, f"port {port} belongs to another user's process.{elsewhere}"
+        )
+    if owners and sandbox.hides_processes(table):
+        raise Hidden(f"what listens on port {port}")
     if owners:
-        raise Failure(
+        raise NothingThere(
             Kind.ATTACH,
             f"what listens on port {port} is no Python process that we can see. If it is a proxy "
-            "or a container, give the app's own port or PID; `attach-repl doctor` can help.",
+            "or a container, give the app's own port or PID; `attach-repl doctor` can help."
+            + elsewhere,
         )
-    message = f"nothing listens on port {port}. Start the app, or see `attach-repl ls`."
+    message = f"nothing listens on port {port}."
+    message += elsewhere or " Start the app, or see `attach-repl ls`."
     for process in candidates:
-        if roles.workers(process) is not None and roles.reloads(process):
-            if not any(leaf.listeners for leaf in roles.leaves(process)):
-                raise NotYet(f"{message} The reloader {process.pid} serves no port: see its log.")
-    raise Failure(Kind.ATTACH, message)
+        if process.network == ours and _is_reloader_with_no_port(process):
+            raise NotYet(f"{message} The reloader {process.pid} serves no port: see its log.")
+    raise NothingThere(Kind.ATTACH, message)
+
+
+def _is_reloader_with_no_port(process: Process) -> bool:
+    if runners.is_launcher(process) or roles.workers(process) is None:
+        return False
+    return roles.reloads(process) and not any(leaf.listeners for leaf in roles.leaves(process))
 
 
 def _by_folder(target: str, table: Table) -> list[Process]:
@@ -125,22 +170,48 @@ def _by_folder(target: str, table: Table) -> list[Process]:
     if not os.path.isdir(folder):
         raise Failure(Kind.USAGE, f"{target} is no folder. A target is a PID, :PORT or a folder.")
     me = table.get(os.getpid())
-    candidates = [one for one in pythons(table) if not (me and one in me.ancestors)]
-    inside = [
-        one for one in candidates if is_within(one.cwd, folder) or is_within(one.script, folder)
+    candidates = [
+        one
+        for one in pythons(table)
+        if not (me and one in me.ancestors) and not runners.is_launcher(one)
     ]
+    # In a container, the same path may be another folder.
+    inside = [one for one in candidates if _runs_in(folder, one) and proc.sees(one.pid, folder)]
     checkout = checks.checkout(folder)
-    around = [
+    above = [
         one
         for one in candidates
         if checkout and is_within(one.cwd, checkout) and is_within(folder, one.cwd)
+        if proc.sees(one.pid, folder)
     ]
-    for near in (inside, around):
-        for wanted in (("supervisor", "worker", "server"), ("kernel", "script")):
-            if found := [process for process in near if roles.role(process) in wanted]:
-                return found
-    raise Failure(Kind.ATTACH, f"no Python app of yours runs from {folder}. See `attach-repl ls`.")
+    siblings = [one for one in above if folders.is_another_apps(folder, _home(one), one.cwd)]
+    if found := _apps(inside) or _apps([one for one in above if one not in siblings]):
+        return found
+    if sandbox.hides_processes(table):
+        raise Hidden(f"an app that runs from {folder}")
+    others = "".join(
+        f" Process {one.pid} runs from {_home(one)}, which looks like another service; if it is "
+        "the one, give that folder."
+        for one in _apps(siblings)[:1]
+    )
+    advice = others or " See `attach-repl ls`."
+    raise NothingThere(Kind.ATTACH, f"no Python app of yours runs from {folder}.{advice}")
 
 
-def is_within(path: str, folder: str) -> bool:
-    return bool(path) and f"{path}/".startswith(f"{folder.rstrip('/')}/")
+def _apps(processes: list[Process]) -> list[Process]:
+    """The servers among them; if there are none, the kernels and scripts."""
+    for wanted in (("supervisor", "worker", "server"), ("kernel", "script")):
+        if found := [process for process in processes if roles.role(process) in wanted]:
+            return found
+    return []
+
+
+def _runs_in(folder: str, process: Process) -> bool:
+    if is_within(process.cwd, folder) or is_within(process.script, folder):
+        return True
+    return is_within(folder, process.cwd) and is_within(_home(process), folder)
+
+
+def _home(process: Process) -> str:
+    top = [process, *roles.supervisors(process)][-1]
+    return top.cwd and folders.home(top.command, top.cwd)

@@ -13,8 +13,8 @@ from functools import cached_property
 
 import psutil
 
-from ..server.shared import commands, proc, unix
-from . import sockets
+from ..server.shared import commands, proc
+from . import prefix, sockets
 
 TYPE_CHECKING = False  # importing `typing` would add a tenth to a call by port
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 LINUX = sys.platform == "linux"
+_CPU_SAMPLE = 0.01
+_TITLES = ("gunicorn", "granian", "celeryd", "uWSGI", "rq:worker:")
 
 
 class Process:
@@ -58,10 +60,30 @@ class Process:
         return int(self._ask(self._process.create_time, 0.0) * 100)
 
     def age(self) -> float:
-        if sys.platform == "linux":
-            return proc.age(self.started)
-        else:
-            return time.time() - self.started / 100
+        return proc.age(self.started) if LINUX else time.time() - self.started / 100
+
+    @cached_property
+    def launched(self) -> float:
+        """When its program started, in Unix seconds. A fork's program started in its parent."""
+        return self.parent.launched if self.parent and self.is_fork else time.time() - self.age()
+
+    @cached_property
+    def is_fork(self) -> bool:
+        """Does it still run the program that it inherited from its parent?"""
+        parent = self.parent
+        if parent is None or parent.exe != self.exe:
+            return False
+        if LINUX:
+            return proc.Stat(self.pid).is_fork
+        # A title, such as "gunicorn: worker", takes the place of the command and the variables.
+        if self.program == parent.program and self.program.startswith(_TITLES):
+            return True
+        # A reloader starts the same command anew, but with a variable added.
+        return (self.command, self.environ) == (parent.command, parent.environ)
+
+    @property
+    def leads_group(self) -> bool:
+        return self._ask(lambda: os.getpgid(self.pid), 0) == self.pid
 
     @staticmethod
     def is_alive(pid: int, started: int | None) -> bool:
@@ -77,20 +99,29 @@ class Process:
 
     def is_running(self) -> bool:
         """Is any of its threads at work, as opposed to waiting?"""
-        if not LINUX:
-            return self._ask(self._process.status, "") == psutil.STATUS_RUNNING
-        threads = (proc.thread(self.pid, tid) for tid in proc.threads(self.pid))
-        return any(proc.Stat(thread).state in ("R", "D") for thread in threads)
+        if LINUX:
+            threads = (proc.thread(self.pid, tid) for tid in proc.threads(self.pid))
+            return any(proc.Stat(thread).state in ("R", "D") for thread in threads)
+        # macOS calls every live process "running", so see whether it uses the processor.
+        before = self._cpu_seconds()
+        time.sleep(_CPU_SAMPLE)
+        return self._cpu_seconds() - before > _CPU_SAMPLE / 10
+
+    def _cpu_seconds(self) -> float:
+        return self._ask(lambda: float(sum(self._process.cpu_times()[:2])), 0.0)
 
     @cached_property
     def thread_group(self) -> int:
         """Linux lets a thread's id pass for a PID."""
-        found = unix.read(f"/proc/{self.pid}/status").partition(b"\nTgid:")[2].split()
-        return int(found[0]) if found else self.pid
+        return int(proc.status(self.pid, "Tgid") or self.pid)
 
     @cached_property
     def command(self) -> list[str]:
-        return self._ask(self._process.cmdline, [])
+        """A title that has taken its place is one text padded with empty words, and is split."""
+        words: list[str] = self._ask(self._process.cmdline, [])
+        if words and " " in words[0].partition("/")[0] and not any(words[1:]):
+            return words[0].split()
+        return words
 
     @cached_property
     def program(self) -> str:
@@ -131,15 +162,27 @@ class Process:
         if version := _version(os.path.basename(self.exe or "".join(self.command[:1]))):
             if version != "?" or not LINUX:
                 return version
-        try:
-            with open(f"/proc/{self.pid}/maps", errors="replace") as file:
-                maps = file.read()
-        except OSError:
-            return version
+        maps = "".join(proc.lines(self.pid, "maps"))
         if "/libpython" in maps:
             return _version("python" + maps.partition("/libpython")[2].partition(".so")[0])
         tag = maps.partition(".cpython-3")[2].partition("-")[0]
         return f"3.{tag}" if tag else version
+
+    @cached_property
+    def prefix(self) -> str:
+        """The folder of its Python environment. Empty if that cannot be told."""
+        mapped = ("/" + line.partition("/")[2] for line in proc.lines(self.pid, "maps"))
+        return (
+            prefix.from_command("".join(self.command[:1]), self.environ, self.cwd, self.exe)
+            or (self.parent.prefix if self.parent and self.is_fork else "")
+            or prefix.from_libraries(mapped)
+            or prefix.from_surroundings(self.environ, self.cwd, self.exe)
+        )
+
+    @cached_property
+    def network(self) -> str:
+        """Its network namespace, on Linux."""
+        return proc.link(self.pid, "ns/net")
 
     @cached_property
     def parent(self) -> Process | None:
@@ -151,11 +194,8 @@ class Process:
 
     @cached_property
     def children(self) -> list[Process]:
-        tasks = f"/proc/{self.pid}/task"
-        if os.path.exists(f"{tasks}/{self.pid}/children"):  # psutil would read every process
-            tids: list[str] = self._ask(lambda: os.listdir(tasks), [])
-            pids = [int(pid) for t in tids for pid in unix.read(f"{tasks}/{t}/children").split()]
-        else:
+        pids = proc.children(self.pid)  # psutil would read every process
+        if pids is None:
             pids = [other.pid for other in self.table.everyone if other.parent is self]
         return [child for child in map(self.table.get, pids) if child and not child.is_gone()]
 
@@ -176,7 +216,7 @@ class Process:
     @cached_property
     def units(self) -> list[str]:
         """The systemd services and scopes that it is in, outermost first."""
-        lines = unix.read(f"/proc/{self.pid}/cgroup").decode(errors="replace").splitlines()
+        lines = proc.read(self.pid, "cgroup").splitlines()
         path = next((line for line in lines if line.startswith("0::") or "=systemd:" in line), "")
         return [part for part in path.split("/") if part.endswith((".service", ".scope"))]
 
@@ -191,7 +231,7 @@ def _version(name: str) -> str:
         return ""
     major, _, rest = name.removeprefix("python").partition(".")
     minor = rest[: len(rest) - len(rest.lstrip("0123456789"))]
-    return f"{major}.{minor}" + "t" * rest.startswith(f"{minor}t") if minor else "?"
+    return f"{major}.{minor}" + ("t" if rest.startswith(f"{minor}t") else "") if minor else "?"
 
 
 class Table:
@@ -216,7 +256,4 @@ class Table:
 
 def _has_code(pid: int) -> bool:
     """False for Linux's kernel threads, which are most of its processes, and for zombies."""
-    try:
-        return not LINUX or bool(os.readlink(f"/proc/{pid}/exe"))
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
+    return not LINUX or proc.has_code(pid)

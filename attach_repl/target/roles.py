@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
 from ..server.shared.commands import option
+from . import runners
 from .process import Process
 
 _RELOAD_MARKS = ("RUN_MAIN", "WERKZEUG_RUN_MAIN")
@@ -10,8 +13,6 @@ _WATCHERS = ("watchfiles", "watchmedo", "watchdog.watchmedo", "hupper")
 _TASK_WORKERS = (
     "celery",
     "celeryd",
-    "rq",
-    "rqworker",
     "dramatiq",
     "huey_consumer",
     "arq",
@@ -29,10 +30,10 @@ _TOOLING_PATHS = ("/debugpy/adapter", "/debugpy/launcher", "/jedi/inference/", "
 
 def workers(process: Process) -> list[Process] | None:
     """Those that it supervises, perhaps none just now. None if it is no supervisor."""
-    if not process.python:
-        if process.program in ("uv", "uvx") or (_is_shell(process) and "-c" in process.arguments):
-            return [child for child in process.children if child.python or workers(child)] or None
-        return None
+    if not process.python or runners.is_launcher(process):
+        return _started_by(process) or None
+    if runners.is_rq(process):
+        return runners.rq_workers(process)
     if process.program in _WATCHERS:
         return _offspring(process)
     marked = [child for child in process.children if _is_reloaded_copy(child, process)]
@@ -41,12 +42,26 @@ def workers(process: Process) -> list[Process] | None:
     own = [child for child in _offspring(process) if _is_spawned(child) or _is_fork(child, process)]
     if _manages_workers(process):
         return own
+    if process.program == "dramatiq":
+        return runners.dramatiq_workers(process, own)
     if process.program.lower() in ("uwsgi", "pyuwsgi", "hypercorn") and not _is_forked(process):
         return [one for one in own if not _is_uwsgis_router(one)] or None
     # A script that calls uvicorn.run hands its socket on. A pool's workers are given none.
     return [
         one for one in own if _is_spawned(one, "spawn_main") and one.listeners & process.listeners
     ] or None
+
+
+def _started_by(launcher: Process) -> list[Process]:
+    """The nearest Python apps below a program such as npm, make, a shell script or honcho."""
+    found = []
+    for child in launcher.children:
+        is_between = child.is_fork or _is_spawned(child, "") or runners.is_launcher(child)
+        if is_between or not child.python:
+            found += _started_by(child)
+        elif not _is_tooling(child):
+            found.append(child)
+    return found
 
 
 def leaves(process: Process) -> list[Process]:
@@ -58,7 +73,7 @@ def leaves(process: Process) -> list[Process]:
 def supervisor(process: Process) -> Process | None:
     """The Python process that supervises this one."""
     for above in process.ancestors[:2]:  # a fork server or a shell may stand between
-        if above.python and process in (workers(above) or ()):
+        if above.python and not runners.is_launcher(above) and process in (workers(above) or ()):
             return above
     return None
 
@@ -72,6 +87,8 @@ def reloads(process: Process) -> bool:
     """Does this supervisor replace its worker when a file is saved?"""
     if "--reload" in process.arguments or process.program in _WATCHERS:
         return True
+    if runners.is_rq(process) or process.program == "dramatiq":
+        return "--watch" in process.arguments
     if process.program == "fastapi":
         return "dev" in process.arguments
     return not _manages_workers(process) and process.program.lower() not in ("uwsgi", "hypercorn")
@@ -79,9 +96,7 @@ def reloads(process: Process) -> bool:
 
 def role(process: Process) -> str:
     """One of: tooling, supervisor, worker, helper, server, kernel, script."""
-    if process.program in _TOOLING or any(
-        p in w for p in _TOOLING_PATHS for w in process.command[:3]
-    ):
+    if _is_tooling(process):
         return "tooling"
     if workers(process) is not None:
         return "supervisor"
@@ -91,7 +106,14 @@ def role(process: Process) -> str:
         return "helper"
     if process.program in ("ipykernel", "ipykernel_launcher"):
         return "kernel"
-    return "server" if process.listeners or process.program in _TASK_WORKERS else "script"
+    takes_jobs = process.program in _TASK_WORKERS or runners.is_rq(process)
+    return "server" if process.listeners or takes_jobs else "script"
+
+
+def _is_tooling(process: Process) -> bool:
+    if process.pid == os.getpid() or process.program in _TOOLING:
+        return True
+    return any(path in word for path in _TOOLING_PATHS for word in process.command[:3])
 
 
 def _is_shell(process: Process) -> bool:
@@ -129,10 +151,7 @@ def _offspring(process: Process) -> list[Process]:
 
 
 def _is_fork(child: Process, parent: Process) -> bool:
-    titled = (
-        child.program in ("gunicorn", "granian", "celeryd", "uWSGI") and child.exe == parent.exe
-    )
-    return child.command == parent.command or (titled and child.program == parent.program)
+    return child.command == parent.command or (child.parent is parent and child.is_fork)
 
 
 def _is_forked(process: Process) -> bool:

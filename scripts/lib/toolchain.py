@@ -23,7 +23,8 @@ _PINS = ROOT / "requirements" / "constraints.txt"
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 MAIN = "3.14"
 LOOPS = ("gevent", "trio", "uvloop")
-_CONDA_NAMES = {"pypy3": "pypy3.9", "initdb": "postgresql"}  # where package and program differ
+# Where package and program differ.
+_CONDA_NAMES = {"pypy3": "pypy3.9", "initdb": "postgresql", "bwrap": "bubblewrap", "npm": "nodejs"}
 _HOME = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 CACHE = Path(os.environ.get("ATTACH_REPL_DEV_CACHE") or _HOME / "attach-repl-dev")
 _IDENTIFY = (
@@ -196,6 +197,8 @@ def prepare() -> None:
     """Fetch all that the tests need, outside their time limits. They report what is missing."""
     wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9"), (python, "3.13t")]
     wanted += [(program, name) for name in ("redis-server", "initdb", "curl", "uwsgi", "pypy3")]
+    wanted += [(program, name) for name in ("bwrap", "npm", "make")]
+    wanted += [(environment, "runners"), (environment, "poetry")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
     for get, *arguments in wanted:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from ...client import enabling
 from ...errors import Failure, Kind
 from ..arguments import Arguments
 from ..mcp import NEEDS_EXTRA
@@ -64,6 +65,8 @@ def run(arguments: Arguments) -> int:
             output.note(NEEDS_EXTRA)
     if command[0] != "attach-repl":
         output.note("the skill calls `attach-repl`, which is not on PATH. Put it there.")
+    if suggestion := enabling.suggestion(str(project)):
+        output.note(suggestion)
     return 0
 
 

@@ -206,4 +206,6 @@ def _listing(found: list[dict[str, Any]], project: str) -> str:
             blocks.append(f"... and {len(found) - len(blocks)} more.")
             break
         blocks.append(block)
+    if hidden := diagnose.sandbox_note():
+        blocks.append(f"[note] {hidden}")
     return "\n".join(blocks) or "The user has no Python processes. Start the dev server first."

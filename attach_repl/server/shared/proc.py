@@ -10,8 +10,13 @@ import time
 
 from . import unix
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 _NO_LIMIT = 1 << 62
 _EXITING = 0x4  # PF_EXITING, among a task's flags
+_FORKED = 0x40  # PF_FORKNOEXEC
 
 
 def thread(pid: int | str, tid: int) -> str:
@@ -21,6 +26,57 @@ def thread(pid: int | str, tid: int) -> str:
 def read(pid: int | str, name: str) -> str:
     """The start of one of the process's files."""
     return unix.read(f"/proc/{pid}/{name}").decode("utf-8", "replace")
+
+
+def lines(pid: int | str, name: str) -> Iterator[str]:
+    """All of a long file, read only as far as the caller goes. For the client alone."""
+    try:
+        with open(f"/proc/{pid}/{name}", errors="surrogateescape") as file:
+            yield from file
+    except OSError:
+        pass
+
+
+def link(pid: int | str, name: str) -> str:
+    try:
+        return posix.readlink(f"/proc/{pid}/{name}")
+    except OSError:
+        return ""
+
+
+def own_pid() -> int:
+    """This process's number in the PID namespace that /proc shows, or 0."""
+    return int(link("", "self") or 0)
+
+
+def owner(pid: int) -> int | None:
+    """Whose its files here are. They are root's if the process is not dumpable."""
+    try:
+        return posix.stat(f"/proc/{pid}/status").st_uid
+    except OSError:
+        return None
+
+
+def has_code(pid: int) -> bool:
+    """False for kernel threads and zombies."""
+    try:
+        return bool(posix.readlink(f"/proc/{pid}/exe"))
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
+def runs(pid: int, path: str) -> bool:
+    """Is the file that is at `path` now the process's executable?"""
+    import os
+
+    try:
+        return os.path.samefile(path, f"/proc/{pid}/exe")
+    except OSError:
+        return False
+
+
+def yama_scope() -> int:
+    return int(unix.read("/proc/sys/kernel/yama/ptrace_scope") or 0)
 
 
 def status(pid: int | str, field: str) -> str:
@@ -41,6 +97,7 @@ class Stat:
         self.state = fields[0] if fields else ""
         self.has_terminal = bool(fields) and fields[4] != "0"
         self.is_exiting = not fields or bool(int(fields[6]) & _EXITING)
+        self.is_fork = bool(fields) and bool(int(fields[6]) & _FORKED)  # with no exec since
         self.started = int(fields[19]) if fields else 0  # in clock ticks since boot
 
 
@@ -66,9 +123,21 @@ def threads(pid: int) -> set[int]:
     return _numbers(f"/proc/{pid}/task")
 
 
+def children(pid: int) -> list[int] | None:
+    """None where the kernel keeps no such list."""
+    if not posix.access(f"/proc/{thread(pid, pid)}/children", posix.F_OK):
+        return None
+    lists = (read(thread(pid, tid), "children") for tid in threads(pid))
+    return [int(child) for text in lists for child in text.split()]
+
+
+def descriptors(pid: int) -> set[int]:
+    return _numbers(f"/proc/{pid}/fd")
+
+
 def free_descriptors(pid: int) -> int:
     limit = soft_limit(pid, "Max open files")
-    return limit - sum(fd < limit for fd in _numbers(f"/proc/{pid}/fd"))
+    return limit - sum(fd < limit for fd in descriptors(pid))
 
 
 def is_stopped(pid: int) -> bool:

@@ -1,0 +1,47 @@
+"""Remove the files that processes which are gone have left in the state folder."""
+
+from __future__ import annotations
+
+import os
+
+from .. import builds
+from ..server.shared import unix
+from ..state import Folder
+from ..target import sandbox
+from ..target.process import Process, Table
+
+
+def sweep(folder: Folder) -> None:
+    """They are named PID.sock and PID-START.*.
+
+    That we see no such process is not proof: it may be outside our PID namespace.
+    """
+    with folder:
+        orphans: dict[int, list[str]] = {}
+        for name in os.listdir(folder.host):
+            pid, _, started = name.partition(".")[0].partition("-")
+            if pid.isdecimal() and (started.isdecimal() or not started):
+                if not Process.is_alive(int(pid), int(started) if started else None):
+                    orphans.setdefault(int(pid), []).append(f"{folder.host}/{name}")
+        if orphans and not sandbox.hides_processes(Table()):
+            for paths in orphans.values():
+                if not any(map(_is_in_use, paths)):
+                    for path in paths:
+                        unix.remove(path)
+    builds.prune(folder)
+
+
+def _is_in_use(path: str) -> bool:
+    """The kernel knows of a socket's listener and a ticket's reader, in whatever namespace."""
+    try:
+        if path.endswith(".sock"):
+            unix.open_socket(os.fsencode(path), listen=False).close()
+        elif path.endswith(".ticket"):
+            os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+        else:
+            return False
+    except OSError as error:
+        return isinstance(
+            error, (BlockingIOError, PermissionError)
+        )  # it is busy, or we cannot tell
+    return True

@@ -1,0 +1,107 @@
+"""The client's half of the hook: leave a bootstrap where the hook looks, and send one SIGURG."""
+
+from __future__ import annotations
+
+import glob
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ...errors import Failure, Kind
+from ...server.shared import proc, unix
+from ...state import Folder
+from .. import advice
+from ..files import Bootstrap
+from ..way import App, Closed, Way
+from .environment import Environment
+
+_CLOCK_ERROR = 0.02  # a process's start is known only to a clock tick
+_READS_HOOK_WITHIN = 1.0  # of Python's start
+_ABANDONED_AFTER = 3600.0
+
+
+class NoHook(Closed):
+    """The process has no hook. `fix` is what would give it one; it is empty if nothing would."""
+
+    def __init__(self, fix: str = "") -> None:
+        super().__init__("it has no hook")
+        self.fix = fix
+
+
+class Hook(Way):
+    def __init__(self, app: App) -> None:
+        if not app.prefix:
+            raise NoHook
+        environment = Environment(app.prefix, app.python)
+        if not environment.hook_folder:
+            raise NoHook("" if environment.refusal(app.uid) else advice.enable(app.pid))
+        if os.stat(environment.hook).st_mtime > app.launched + _CLOCK_ERROR:
+            raise NoHook(advice.RESTART_FORKED if app.is_fork else advice.RESTART)
+        if not _handles_signal(app):  # it was started with -S, or has put the default back
+            raise NoHook
+        self._pid = app.pid
+        self._folder = Folder(app.uid, environment.hook_folder)
+        self._folder.exists()  # raises if the hook would not trust it
+        _signal(app.pid, 0)
+        self.summary = f"Through the hook in {environment.prefix}, with no ptrace."
+
+    def interrupt_wait(self) -> None:
+        """With no bootstrap left for it, the handler only makes the main thread run Python code."""
+        _signal(self._pid, signal.SIGURG)
+
+    def deliver(self, bootstrap: Bootstrap, deadline: float) -> str:
+        with self._left_for_hook(bootstrap.text):
+            _signal(self._pid, signal.SIGURG)  # once, because the handler may be the app's own
+            while not (report := bootstrap.next_report(0.05)):
+                advice.check_alive(self._pid)
+                if time.monotonic() > deadline:
+                    advice.check_not_stopped(self._pid)
+                    raise Failure(Kind.ATTACH, advice.hook_did_not_run(self._pid))
+        return report
+
+    @contextmanager
+    def _left_for_hook(self, text: str) -> Iterator[None]:
+        folder = self._folder
+        path = f"{folder.root}/{self._pid}.hook"
+        folder.create()
+        try:
+            with folder:
+                _remove_abandoned(folder)
+                unix.remove(path)
+                fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                with open(fd, "w", encoding="utf-8") as file:
+                    file.write(text)
+            yield
+        except OSError as error:
+            raise folder.cannot_write(error) from None
+        finally:
+            with folder:
+                unix.remove(path)
+
+
+def _handles_signal(app: App) -> bool:
+    """Waits for a Python that has only just started. Only Linux tells; elsewhere, assume so."""
+    while signal.SIGURG not in proc.signal_set(app.pid, "SigCgt"):
+        if time.time() > app.launched + _READS_HOOK_WITHIN:
+            return not proc.status(app.pid, "SigCgt")
+        time.sleep(0.01)
+    return True
+
+
+def _signal(pid: int, number: int) -> None:
+    try:
+        os.kill(pid, number)
+    except ProcessLookupError:
+        advice.check_alive(pid)
+    except PermissionError:
+        raise Failure(Kind.ATTACH, advice.signal_denied(pid)) from None
+
+
+def _remove_abandoned(folder: Folder) -> None:
+    """A client that was killed leaves its file, which does nothing since its ticket has expired."""
+    for path in glob.glob(f"{glob.escape(folder.root)}/*.hook"):
+        with suppress(OSError):
+            if os.lstat(path).st_mtime < time.time() - _ABANDONED_AFTER:
+                os.unlink(path)
