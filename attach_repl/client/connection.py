@@ -46,7 +46,11 @@ class Connection:
             raise Failure(Kind.ATTACH, message) from None
         except OSError:
             return None
-        if unix.peer(sock) != (pid, folder.uid):
+        try:
+            is_its_own = unix.peer(sock) == (pid, folder.uid)
+        except OSError:  # macOS cannot name a peer that has hung up already
+            is_its_own = False
+        if not is_its_own:
             sock.close()
             return None
         return cls(sock, pid, folder)
@@ -85,9 +89,9 @@ class Connection:
             return Closed()
 
     def withdraw(self) -> None:
-        """From now on the server cannot acknowledge a request, and so will not run one."""
+        """From now on the server will run no code that it has not acknowledged already."""
         try:
-            self._sock.shutdown(_socket.SHUT_RD)
+            self._sock.shutdown(_socket.SHUT_WR)
         except OSError:
             pass
 

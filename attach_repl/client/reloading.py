@@ -48,6 +48,7 @@ class Sources:
             raise Failure(Kind.ATTACH, advice.silence(worker.pid))
         # A server that refuses this refuses the caller's own request too, which deals with it.
         self._paths = about.sources if isinstance(about, About) else ()
+        self._was_exiting = isinstance(about, About) and about.exiting
 
     def reload_is_due(self) -> bool:
         """A file was saved, and the reloader either has yet to notice or is ending the worker."""
@@ -73,7 +74,7 @@ class Sources:
     def _is_ending(self) -> bool:
         """A server first closes its port, and may then wait long for requests or its clean-up."""
         worker = Table().get(self._worker.pid)
-        if worker is None or worker.is_gone():
+        if self._was_exiting or worker is None or worker.is_gone():
             return True
         supervisor = roles.supervisor(worker)
         return bool(supervisor and supervisor.listeners and not worker.listeners)

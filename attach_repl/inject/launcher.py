@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 from typing import NoReturn
 
 from .. import builds
@@ -18,6 +19,10 @@ def preloading(environ: dict[str, str], folder: Folder, facts: object) -> dict[s
     startup = f"{builds.install(folder)}/startup"
     others = [part for part in environ.get("PYTHONPATH", "").split(os.pathsep) if part != startup]
     path = os.pathsep.join([startup, *others] if any(others) else [startup])
+    if sys.platform == "darwin":
+        # Objective-C aborts a forked child if its parent has ever had a second thread, which ours
+        # would be in a prefork master. Ours never uses Objective-C, so the check guards nothing.
+        environ = {"OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES", **environ}
     return {**environ, "PYTHONPATH": path, "ATTACH_REPL_RUN": ascii(config)}
 
 

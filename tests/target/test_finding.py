@@ -175,8 +175,9 @@ app.router.lifespan_context = slow
     ("app", "command", "file", "addition"),
     [
         ("fastapi", "uvicorn main:app --reload --port {port}", "main.py", SLOW_SHUTDOWN),
+        ("django", "python manage.py runserver 127.0.0.1:{port}", "shop/views.py", SLOW_END),
     ],
-    ids=["uvicorn"],
+    ids=["uvicorn", "django"],
 )
 def test_a_slow_reload_is_waited_for(serve, repl, project, app, command, file, addition):
     def save(text):

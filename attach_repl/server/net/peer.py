@@ -7,12 +7,14 @@ from meeting a descriptor that was closed and then reused by the app.
 
 from __future__ import annotations
 
+import _socket
 import _thread
+import select
 import time
 
 from ..shared import protocol, unix
 from ..shared.kinds import Kind
-from ..shared.messages import Message, Outcome, Request, read_request
+from ..shared.messages import Message, Outcome, Request, Stop, read_request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,6 +67,21 @@ class Peer:
             if self.outbox and was_empty:
                 self._wake_listener()
         return not self.gone
+
+    def has_withdrawn(self) -> bool:
+        """Has the client, since its request, asked for a stop or shut its writing side?
+
+        A failed send would not tell: macOS drops what is sent to a client that no longer reads.
+        """
+        poll = select.poll()
+        poll.register(self.sock, select.POLLIN)
+        if not poll.poll(0):
+            return False
+        stop = Stop().encode()
+        try:
+            return self.sock.recv(len(stop), _socket.MSG_PEEK) in (b"", stop)
+        except OSError:
+            return True
 
     def fail(self, kind: Kind, message: str) -> None:
         self.send(Outcome(error=kind, message=message))

@@ -116,7 +116,8 @@ class Service:
 
     def _status(self, question: Status) -> About:
         if question.sources:
-            return About(sources=tuple(app.source_files()))
+            exiting = getattr(sys.modules.get("threading"), "_SHUTTING_DOWN", False)
+            return About(sources=tuple(app.source_files()), exiting=exiting is True)
         return About(
             python=sys.version.split()[0] + ("t" if "t" in sys.abiflags else ""),
             program=self._program,
@@ -154,8 +155,9 @@ class Service:
                 "Free some disk space or descriptors, or move the folder with ATTACH_REPL_DIR.",
             )
             return
-        # A client that gives up first shuts its reading side, so this send fails and nothing runs.
-        if not peer.send(Accepted(new_session=is_new)):
+        # We send and then look; a client that gives up shuts its writing side and then reads. So
+        # either it reads this, or we see that it has left and nothing runs.
+        if not peer.send(Accepted(new_session=is_new)) or peer.has_withdrawn():
             evaluation.stopper.request(Kind.INTERRUPTED)
         peer.evaluation = evaluation
         self._running.append((evaluation, session))

@@ -105,7 +105,7 @@ class Message(Record):
 
 
 class Accepted(Message):
-    """The server runs code only if it could send this."""
+    """The server runs code only if the client still waits after this was sent."""
 
     OP = "accepted"
     new_session: bool = False
@@ -170,6 +170,7 @@ class About(Reply):
     frameworks: str = ""
     sessions: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
+    exiting: bool = False  # with the sources: its main script has ended
     faults: tuple[str, ...] = ()  # our own latest failures inside the app
 
 
