@@ -33,7 +33,7 @@ def musl_part(attaches: int, kills: int, seed: int) -> bool:
     targets = [[musl.python(), soak_target.__file__, kind] for kind in soak_target.KINDS]
     return all(
         [
-            soak_states.run("musl", musl.idle, idle_target.STATES),
+            soak_states.run("musl", musl.idle, idle_target.STATES, main_thread=False),
             soak_attach.soak("musl", targets, attaches, kills, seed),
         ]
     )
@@ -56,7 +56,7 @@ def _in_the_guest(version: str, attaches: int, kills: int, seed: int, states: li
     targets = [[python, soak_target.__file__, kind] for kind in soak_target.KINDS]
     return all(
         [
-            soak_states.run(label, lambda _: python, states),
+            soak_states.run(label, lambda _: python, states, main_thread=True),
             soak_attach.soak(label, targets[:attaches], attaches, kills, seed, workers=1),
         ]
     )

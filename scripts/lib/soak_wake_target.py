@@ -55,6 +55,12 @@ def sendmsg() -> Callable[[], None]:
     return transfer(ours.sendmsg, theirs.detach())
 
 
+@ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+def _pause_in_python(_: object) -> None:
+    """A callback, and `sorted`, so that the thread has used more than half of its stack."""
+    sorted([0], key=lambda _: libc.pause())
+
+
 def small_stacks() -> Callable[[], None]:
     """Threads of a C library. Since glibc 2.42 their stacks are one mapping."""
     attributes = ctypes.create_string_buffer(64)
@@ -62,7 +68,7 @@ def small_stacks() -> Callable[[], None]:
     assert libc.pthread_attr_setstacksize(attributes, _SMALL_STACK) == 0
     for _ in range(8):
         thread = ctypes.byref(ctypes.c_void_p())
-        assert libc.pthread_create(thread, attributes, libc.pause, None) == 0
+        assert libc.pthread_create(thread, attributes, _pause_in_python, None) == 0
     return lambda: time.sleep(0.05)
 
 

@@ -195,12 +195,16 @@ def idle(version: str, state: str) -> Path:
 
 def prepare() -> None:
     """Fetch all that the tests need, outside their time limits. They report what is missing."""
+    from . import debian, guest, musl  # they import this module
+
     wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9"), (python, "3.13t")]
     wanted += [(program, name) for name in ("redis-server", "initdb", "curl", "uwsgi", "pypy3")]
     wanted += [(program, name) for name in ("bwrap", "npm", "make")]
     wanted += [(environment, "runners"), (environment, "poetry")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
+    wanted += [(environment, "psycopg2"), (debian.python_on_new_glibc, "3.12"), (guest.image,)]
+    wanted += [(musl.idle, loop) for loop in LOOPS]
     for get, *arguments in wanted:
         with contextlib.suppress(Missing):
             get(*arguments)

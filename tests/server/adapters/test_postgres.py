@@ -164,3 +164,27 @@ def test_probe_sql_sees_each_driver(app, repl, execute):
     repl(target, read)
     code = f"with probe.sql() as q:\n for _ in range(3): {read}\n[one['count'] for one in q.groups]"
     assert repl.value(target, code) == [3]
+
+
+def test_main_thread_waits_for_a_psycopg2_query_to_end(script, database, repl):
+    """The driver holds the connection's mutex meanwhile, so a query of ours would deadlock."""
+    source = f"""
+        import psycopg2, time
+        cursor = psycopg2.connect("postgresql://dev@127.0.0.1:{database.port}/postgres").cursor()
+        print("ready")
+        try:
+            cursor.execute("select pg_sleep(3600)")
+        except psycopg2.errors.QueryCanceled:
+            cursor.connection.rollback()
+        time.sleep(3600)
+    """
+    target = script(source, python=need(toolchain.environment, "psycopg2") / "python")
+    wait_for(lambda: database.connections("wait_event = 'PgSleep'"))
+    code = "cursor.execute('select n from item'); cursor.fetchone()"
+    try:
+        assert repl(target, "--main-thread", "--timeout=0.5", code).code == 124
+    finally:
+        database.ask(
+            "select pg_cancel_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'"
+        )
+    assert repl.value(target, "--main-thread", "--timeout=20", code) == [1]
