@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from .client import call, pasted
 from .client.answer import Answer
+from .client.container import access
 from .errors import Failure, Kind
 from .server.shared.messages import About, Options, Status
 from .server.shared.protocol import VERSION
@@ -40,6 +41,11 @@ class Result:
     @property
     def pid(self) -> int | None:
         return self._answer.pid
+
+    @property
+    def container(self) -> str | None:
+        """The name of the container that the process is in, if it is in one."""
+        return self._answer.container or None
 
     @property
     def repr(self) -> str | None:
@@ -162,9 +168,15 @@ class LastingClient(call.Client):
     """A client for many calls, which can say when it had to start afresh. The prompt has one."""
 
     def __init__(
-        self, target: str, session: str, exact: bool, attach_timeout: float, keep: bool = False
+        self,
+        target: str,
+        session: str,
+        exact: bool,
+        attach_timeout: float,
+        keep: bool = False,
+        container: str = "",
     ) -> None:
-        super().__init__(target, session, exact, attach_timeout, keep)
+        super().__init__(target, session, exact, attach_timeout, keep, container)
         self._known = (self.pid, self._connection)
 
     def restart_note(self) -> str:
@@ -199,6 +211,11 @@ class Connection:
         """The process last reached. It changes when the app reloads."""
         assert self._client.pid
         return self._client.pid
+
+    @property
+    def container(self) -> str | None:
+        """The name of the container that the process is in. `pid` is then the one inside."""
+        return self._client.container or None
 
     def eval(
         self,
@@ -245,6 +262,7 @@ class Connection:
             self.interrupt()
         try:
             self._client.close()
+            access.close_idle()
         finally:
             self._turn.release()
 
@@ -264,17 +282,23 @@ def connect(
     *,
     exact: bool = False,
     attach_timeout: float = call.ATTACH_TIMEOUT,
+    container: str | None = None,
 ) -> Connection:
     """Attach to a PID, a ":PORT" or the app that runs from a folder. Raises an `Error`.
 
-    A named `session` keeps variables for as long as the process lives, as `--session` does.
+    A named `session` keeps variables for as long as the process lives, as `--session` does. With
+    a `container`, `target` is read inside that container.
     """
-    name = os.path.abspath(target) if isinstance(target, os.PathLike) else str(target)
+    name = str(target)
+    if isinstance(target, os.PathLike):
+        name = os.path.join(".", target) if container else os.path.abspath(target)
     greeting = Answer()
     try:
         if not attach_timeout >= 0:
             raise Failure(Kind.USAGE, "attach_timeout must not be negative.")
-        lasting = LastingClient(name, session or "", exact, attach_timeout)
+        lasting = LastingClient(
+            name, session or "", exact, attach_timeout, container=container or ""
+        )
         try:
             lasting.ask(Status(), About, greeting.add)
         except BaseException:

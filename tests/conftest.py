@@ -18,6 +18,7 @@ settings.register_profile(
     "fuzz", max_examples=20_000, derandomize=False, database=None, deadline=None
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+os.environ["ATTACH_REPL_ENGINE"] = "none"  # for the API; this machine's containers are not ours
 
 # A background job ignores these, and its children would inherit that. They inherit no handler.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):

@@ -21,6 +21,11 @@ OPTIONS = {
     "--max-output": ("CHARS", "evaluate", "cap the whole reply; default 16000, 0 for none"),
     "--main-thread": ("", "evaluate", "run on the main thread; the app waits meanwhile"),
     "--exact": ("", "evaluate detach doctor log", "this very PID, even if it is a supervisor"),
+    "--container": (
+        "NAME",
+        "evaluate detach doctor log mcp enable disable",
+        "read TARGET inside this container or compose service",
+    ),
     "--file": ("FILE", "evaluate", "read the code from a file (also -f)"),
     "--last": ("N", "log", "show the last N evaluations; default 20, 0 for all"),
     "--mcp": ("", "init", "also add the MCP server to .mcp.json"),
@@ -54,6 +59,7 @@ class Arguments:
     max_output = Options.max_output
     main_thread = False
     exact = False
+    container = ""
     file: str | None = None
     last = 20
     mcp = False
@@ -105,6 +111,8 @@ def parse(argv: list[str]) -> Arguments:
         if parsed.command not in OPTIONS[name][1].split():
             where = "a call with code" if parsed.command == "evaluate" else f"`{parsed.command}`"
             raise Failure(Kind.USAGE, f"{name} is no option of {where}. See --help.")
+    if parsed.container and not words:
+        words.append(".")
     least, most = COMMANDS.get(parsed.command, (1, 1 << 30))
     if len(words) < least:
         what = "a command: `attach-repl run -- python app.py`"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
-from ..client import reach
+from ..client import anywhere
 from ..client.call import parse_pid
 from .arguments import Arguments
 from .terminal import output
@@ -13,18 +11,21 @@ from .terminal import output
 def run(arguments: Arguments) -> int:
     (target,) = arguments.words
     parse_pid(target)
-    deadline = time.monotonic() + (arguments.attach_timeout or float("inf"))
-    stopped = reach.detach(target, arguments.exact, deadline)
+    seconds = arguments.attach_timeout or float("inf")
+    container, stopped = anywhere.detach(target, arguments.container, arguments.exact, seconds)
     notes = [
         f"in process {pid}, an evaluation that could not be stopped still runs at {place}."
         for pid, places in stopped.items()
         for place in places
     ]
     if arguments.json:
-        output.write_json({"ok": True, "detached": list(stopped), "notes": notes, "error": None})
+        place = {"container": container} if container else {}
+        document = {"ok": True, "detached": list(stopped), **place, "notes": notes, "error": None}
+        output.write_json(document)
         return 0
+    where = f" in container {container}" if container else ""
     for pid in stopped:
-        output.note(f"detached from process {pid}.")
+        output.note(f"detached from process {pid}{where}.")
     for note in notes if stopped else [f"{target} was not attached."]:
         output.note(note)
     return 0

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from ..client import enabling
+from ..client import anywhere
 from .arguments import Arguments
 from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
-    environment = enabling.environment_of(arguments.words[0] if arguments.words else ".")
-    changed = enabling.disable(environment)
+    done = anywhere.set_hook("".join(arguments.words) or ".", arguments.container, wanted=False)
+    where = done["environment"] + (
+        f" in container {done['container']}" if "container" in done else ""
+    )
     if arguments.json:
-        place = {"environment": environment.prefix, "hook": environment.hook}
-        output.write_json({"ok": True, **place, "changed": changed, "error": None})
-    elif changed:
+        output.write_json({"ok": True, **done, "error": None})
+    elif done["changed"]:
         output.note(
-            f"disabled in {environment.prefix}. An app that is running keeps the hook until it "
+            f"disabled in {where}. An app that is running keeps the hook until it "
             "restarts, and its server until `attach-repl detach`."
         )
     else:
-        output.note(f"{environment.prefix} had no hook.")
+        output.note(f"{where} had no hook.")
     return 0

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-import time
 
-from ..client import diagnose
+from ..client import anywhere
 from .arguments import Arguments
 from .terminal import output, tables
 
@@ -14,8 +13,8 @@ _COLOURS = {"ok": output.GREEN, "note": output.YELLOW, "FAIL": output.RED}
 
 def run(arguments: Arguments) -> int:
     target = arguments.words[0] if arguments.words else None
-    deadline = time.monotonic() + (arguments.attach_timeout or float("inf"))
-    findings = list(diagnose.diagnose(target, arguments.exact, deadline))
+    seconds = arguments.attach_timeout or float("inf")
+    findings = anywhere.findings(target, arguments.container, arguments.exact, seconds)
     failed = next((finding for finding in findings if finding.kind), None)
     if arguments.json:
         checks = [

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
-from ..client import enabling
+import json
+import shlex
+
+from ..client import anywhere
 from .arguments import Arguments
 from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
-    environment = enabling.environment_of(arguments.words[0] if arguments.words else ".")
-    changed = enabling.enable(environment)
+    done = anywhere.set_hook("".join(arguments.words) or ".", arguments.container, wanted=True)
     if arguments.json:
-        place = {"environment": environment.prefix, "hook": environment.hook}
-        output.write_json({"ok": True, **place, "changed": changed, "error": None})
-    elif changed:
+        output.write_json({"ok": True, **done, "error": None})
+    elif "container" in done:
+        _explain_mount(done)
+    elif done["changed"]:
         output.note(
-            f"enabled in {environment.prefix}. If the app is running, restart it once. From then "
+            f"enabled in {done['environment']}. If the app is running, restart it once. From then "
             "on, start it as ever: calls need no ptrace or sudo."
         )
     else:
-        output.note(f"already enabled in {environment.prefix}.")
+        output.note(f"already enabled in {done['environment']}.")
     return 0
+
+
+def _explain_mount(done: anywhere.Entry) -> None:
+    where = f"{done['environment']} in container {done['container']}"
+    if done["obstacle"]:
+        output.note(
+            f"not enabled yet, because {where} cannot be written: {done['obstacle']}. Mount the "
+            "hook with one of these, and make the container anew:"
+        )
+    else:
+        state = "enabled" if done["changed"] else "already enabled"
+        restart = " Restart the app once." if done["changed"] else ""
+        output.note(
+            f"{state} in {where}.{restart} To keep the hook when the container is made anew, "
+            "mount it with one of these:"
+        )
+    output.write(
+        f"# compose.override.yaml, in the service\nvolumes:\n  - {json.dumps(done['mount'])}\n"
+        f"# docker run, podman run\n--volume {shlex.quote(done['mount'])}\n"
+    )

@@ -20,7 +20,13 @@ _MAX_BYTES = 4 * protocol.MAX_CODE + 4  # as UTF-32
 
 def run(arguments: Arguments) -> int:
     target, *words = arguments.words
-    client = Client(target, arguments.session, arguments.exact, arguments.attach_timeout)
+    client = Client(
+        target,
+        arguments.session,
+        arguments.exact,
+        arguments.attach_timeout,
+        container=arguments.container,
+    )
     if not words and arguments.file is None and os.isatty(0):
         from . import prompt
 

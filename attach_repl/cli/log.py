@@ -7,9 +7,9 @@ import os
 import time
 from collections.abc import Callable
 
-from ..client import auditlog
+from ..client import anywhere, auditlog
 from ..client.call import parse_pid
-from ..errors import Failure
+from ..errors import Failure, Kind
 from ..server.shared.text import cut
 from ..state import Folder, invoking_uid
 from ..target import find
@@ -19,7 +19,9 @@ from .terminal import output, tables
 
 def run(arguments: Arguments) -> int:
     records = auditlog.evaluations(Folder(invoking_uid()))
-    if arguments.words:
+    if arguments.container:
+        records = filter(_about_container(arguments.container, arguments.words[0]), records)
+    elif arguments.words:
         records = filter(_about(arguments.words[0], arguments.exact), records)
     shown = list(itertools.islice(records, arguments.last or None))[::-1]
     if arguments.json:
@@ -41,6 +43,8 @@ def _about(target: str, exact: bool) -> Callable[[auditlog.Record], bool]:
     pid = parse_pid(target)
     if pid is None and not target.startswith(":"):
         return lambda record: find.is_within(record["folder"], os.path.realpath(target))
+    if pid is None and (container := anywhere.container_of(target)):
+        return lambda record: record.get("container") == container
     try:
         family = find.family(target, exact)
     except Failure:
@@ -49,13 +53,27 @@ def _about(target: str, exact: bool) -> Callable[[auditlog.Record], bool]:
         family = []
     pids = {pid, *(process.pid for process in family)}
     folders = {process.cwd for process in family if pid is None}
-    return lambda record: record["pid"] in pids or record["folder"] in folders
+    return lambda record: (
+        "container" not in record and (record["pid"] in pids or record["folder"] in folders)
+    )
+
+
+def _about_container(given: str, target: str) -> Callable[[auditlog.Record], bool]:
+    """A container that has gone is known by its name alone. A PID narrows it to one process."""
+    pid = parse_pid(target)
+    try:
+        name = anywhere.container_named(given)
+    except Failure as failure:
+        if failure.kind == Kind.USAGE:
+            raise
+        name = given
+    return lambda record: record.get("container") == name and pid in (None, record["pid"])
 
 
 def _row(record: auditlog.Record) -> list[str]:
     return [
         time.strftime("%m-%d %H:%M:%S", time.localtime(record["time"])),
-        str(record["pid"]),
+        tables.one_line(":".join(filter(None, [record.get("container"), str(record["pid"])]))),
         cut(tables.one_line(record["session"] or "-"), 10),
         cut(tables.one_line(record["error_type"] or record["outcome"] or "unfinished"), 17),
         tables.one_line(_joined(record["code"][:1000])),

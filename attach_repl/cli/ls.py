@@ -7,21 +7,19 @@ import re
 import textwrap
 from typing import Any
 
-from ..client import diagnose
+from ..client import anywhere
 from ..server.shared.text import cut
 from .arguments import Arguments
 from .terminal import output, tables
 
 
 def run(arguments: Arguments) -> int:
-    found = diagnose.processes()
-    hidden = diagnose.sandbox_note()
+    found, notes = anywhere.processes()
     if arguments.json:
-        notes = [hidden] if hidden else []
         output.write_json({"ok": True, "processes": found, "notes": notes, "error": None})
         return 0
-    if hidden or not found:
-        output.note(hidden or "you have no Python processes.")
+    for note in notes if notes or found else ["you have no Python processes."]:
+        output.note(note)
     if found:
         head = ["PID", "ROLE", "PYTHON", "PORTS", "ATTACHED", "FOLDER"]
         header, *lines = tables.lines(head, [_row(entry) for entry in found], keep_end=True)
@@ -55,4 +53,11 @@ def _details(entry: dict[str, Any]) -> list[str]:
     command = tables.one_line(entry["summary"].replace(f" {entry['folder']}/", " "))
     if len(command) > room:  # of a long path, the end says most
         command = cut(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), room)
-    return [f"    {command}", *(f"    {output.paint(line, colour)}" for line in reason)]
+    lines = [command]
+    if "container" in entry:
+        published = "".join(f", published as :{port}" for port in entry["published"])
+        lines.insert(0, cut(tables.one_line(f"in container {entry['container']}{published}"), room))
+    return [
+        *(f"    {line}" for line in lines),
+        *(f"    {output.paint(line, colour)}" for line in reason),
+    ]

@@ -9,6 +9,7 @@ from ..server.shared.messages import Outcome, Stderr, Stdout, Text
 class Answer:
     def __init__(self) -> None:
         self.pid: int | None = None
+        self.container = ""
         self.stdout: list[str] = []
         self.stderr: list[str] = []
         self.notes: list[str] = []
@@ -54,6 +55,7 @@ class Answer:
         document = {
             "ok": not self.kind,
             "pid": self.pid,
+            **({"container": self.container} if self.container else {}),
             "repr": outcome.repr,
             "type": outcome.type,
             "stdout": "".join(self.stdout),

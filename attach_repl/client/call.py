@@ -29,12 +29,14 @@ from ..server.shared.messages import (
 )
 from ..state import Folder, invoking_uid
 from .answer import Answer
-from .connection import Closed, Connection, Silent
+from .connection import Closed, Connection, Reached, Silent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeVar
+
+    from .container.pipe import Pipe
 
     R = TypeVar("R", bound=Reply)
     Stream = Callable[[Text], None]
@@ -75,14 +77,17 @@ class Client:
         exact: bool = False,
         attach_timeout: float = ATTACH_TIMEOUT,
         keep: bool = False,
+        container: str = "",
     ) -> None:
         self.target = target
+        self.container = container  # that of the process last reached
         self.pid = parse_pid(target)  # of the process last reached
         if len(session) > protocol.MAX_SESSION_NAME or not session.isprintable():
             limit = protocol.MAX_SESSION_NAME
             raise Failure(Kind.USAGE, f"a session's name is up to {limit} printable characters.")
         self.on_attaching: Callable[[bool], None] = lambda begins: None  # for a sign of life
         self._given_pid = self.pid
+        self._given_container = container
         self._session = session
         self._exact = exact
         self._attach_timeout = attach_timeout or _FOREVER
@@ -141,7 +146,7 @@ class Client:
         except BaseException:
             self.close()
             raise
-        answer.pid = self.pid
+        answer.pid, answer.container = self.pid, self.container
         return answer
 
     def _deliver(self, question: Question, stream: Stream, timeout: float) -> Message:
@@ -151,7 +156,8 @@ class Client:
         if self._reload_is_due and self._reload_is_due():
             self.close()
         # Under sudo, whose folder to look in depends on whose process it is.
-        if not self._connection and self._given_pid and invoking_uid() == os.geteuid():
+        is_local = not self._given_container and invoking_uid() == os.geteuid()
+        if not self._connection and self._given_pid and is_local:
             self._role = "exact" if self._exact else ""
             self._connection = Connection.open(Folder(os.geteuid()), self._given_pid)
         while True:
@@ -178,12 +184,11 @@ class Client:
     def _give_up(self, connection: Connection) -> Failure:
         connection.withdraw()
         accepted = isinstance(connection.receive(0), Accepted)  # in the last instant
+        why = connection.why_silent()
         self.close()
-        from .reach import why_silent
-
         if accepted:
-            return Failure(Kind.TIMEOUT, f"{why_silent(connection.pid)} The code may have begun.")
-        return Failure(Kind.ATTACH, f"{why_silent(connection.pid)} No code ran.")
+            return Failure(Kind.TIMEOUT, f"{why} The code may have begun.")
+        return Failure(Kind.ATTACH, f"{why} No code ran.")
 
     def _removed_other_build(self, connection: Connection, refusal: Outcome) -> bool:
         """Raises Failure if the server is another build's, and has to stay."""
@@ -197,15 +202,25 @@ class Client:
         return True
 
     def _attach(self, deadline: float, stream: Stream) -> Connection:
-        from . import reach
+        from .container import access
 
         def check() -> None:
             if self._interrupted:
                 raise KeyboardInterrupt
 
+        def on_host() -> Reached:
+            from . import reach
+
+            return reach.reach(self.target, self._exact, deadline, check)
+
+        def inside(pipe: Pipe) -> Reached:
+            from .container import connection
+
+            return connection.reach(pipe, self._exact, deadline)
+
         self.on_attaching(True)
         try:
-            reached = reach.reach(self.target, self._exact, deadline, check)
+            reached = access.anywhere(self.target, self._given_container, deadline, on_host, inside)
         finally:
             self.on_attaching(False)
         self._connection, self._reload_is_due = reached.connection, reached.reload_is_due
@@ -214,12 +229,12 @@ class Client:
             if note not in self._told:
                 stream(Note(text=note))
         self._told = reached.notes
-        self.pid = reached.connection.pid
+        self.pid, self.container = reached.connection.pid, reached.connection.container
         self._cwd = reached.cwd
         return reached.connection
 
     def _note_lost_session(self, stream: Stream) -> None:
-        if self.pid == self._given_pid:
+        if self.pid == self._given_pid and not self.container:  # a restart there reuses PIDs
             return
         from . import reach
 
@@ -242,9 +257,7 @@ class Client:
                 if isinstance(message, Text):
                     stream(message)
                 elif isinstance(message, WakeMain):
-                    from .reach import wake_main_thread
-
-                    wake_main_thread(connection.pid)
+                    connection.wake_main_thread()
             except KeyboardInterrupt:
                 if self._interrupted:
                     raise
@@ -260,12 +273,11 @@ class Client:
                     "was sent. The code may have run, so it was not sent again.",
                 )
             if isinstance(message, Silent) and time.monotonic() >= deadline:
-                from .reach import why_silent
-
+                why = connection.why_silent()
                 self.close()
                 return Outcome(
                     error=Kind.INTERRUPTED if stopping else Kind.TIMEOUT,
-                    message=f"the evaluation could not be stopped: {why_silent(connection.pid)}",
+                    message=f"the evaluation could not be stopped: {why}",
                     still_running=True,
                 )
 

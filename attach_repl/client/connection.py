@@ -1,9 +1,10 @@
-"""A socket to one process's server, checked to be that process's."""
+"""A connection to one process's server, checked to be that process's."""
 
 from __future__ import annotations
 
 import _socket
 import time
+from abc import ABC, abstractmethod
 
 from .. import builds
 from ..errors import Failure, Kind
@@ -12,6 +13,8 @@ from ..server.shared.messages import Message, Outcome, Question, Reply, Request,
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ..state import Folder
 
 
@@ -23,16 +26,19 @@ class Closed(Message):
     """Stands for the end of the connection."""
 
 
-class Connection:
-    def __init__(self, sock: _socket.socket, pid: int, folder: Folder) -> None:
+class Connection(ABC):
+    """The protocol. A subclass carries the bytes, and asks the system that the process runs on."""
+
+    container = ""  # the name of the one that the process is in
+
+    def __init__(self, pid: int, folder: Folder) -> None:
         self.pid = pid
         self.folder = folder
-        self._sock = sock
         self._decoder = protocol.Decoder()
         self._expected: type[Reply] = Outcome
 
-    @classmethod
-    def open(cls, folder: Folder, pid: int) -> Connection | None:
+    @staticmethod
+    def open(folder: Folder, pid: int) -> SocketConnection | None:
         """None if that process has no server here."""
         if not folder.exists():
             return None
@@ -53,32 +59,20 @@ class Connection:
         if not is_its_own:
             sock.close()
             return None
-        return cls(sock, pid, folder)
+        return SocketConnection(sock, pid, folder)
 
     def ask(self, request: Request, deadline: float) -> Message:
         """Send a request, as this build's unless it names a version. Returns the first reply."""
         if isinstance(request, Question) and not request.version:
-            request.version, request.build = protocol.VERSION, builds.current(self.folder)
+            request.version, request.build = protocol.VERSION, self.build()
         self._expected = request.REPLY
-        try:
-            self._sock.settimeout(_left(deadline))
-            self._sock.sendall(request.encode(), unix.SEND_FLAGS)
-        except OSError:  # it shows below, after whatever the server said before it
-            pass
+        self._send(request.encode(), deadline)
         return self.receive(deadline)
-
-    def stop(self) -> None:
-        """Ask for the evaluation to be stopped. Any thread may call this."""
-        try:
-            self._sock.send(Stop().encode(), unix.SEND_FLAGS)
-        except OSError:
-            pass
 
     def receive(self, deadline: float) -> Message:
         try:
             while (frame := self._decoder.next()) is None:
-                self._sock.settimeout(_left(deadline))
-                data = self._sock.recv(1 << 16)
+                data = self._read(deadline)
                 if not data:
                     return Closed()
                 self._decoder.feed(data)
@@ -88,8 +82,72 @@ class Connection:
         except (OSError, protocol.ProtocolError):
             return Closed()
 
+    @abstractmethod
+    def _send(self, data: bytes, deadline: float) -> None:
+        """A failure shows in the next read, after whatever the server said before it."""
+
+    @abstractmethod
+    def _read(self, deadline: float) -> bytes:
+        """Empty at the end. Raises TimeoutError."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Ask for the evaluation to be stopped. Any thread may call this."""
+
+    @abstractmethod
     def withdraw(self) -> None:
         """From now on the server will run no code that it has not acknowledged already."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def build(self) -> str:
+        """The build of the server that an attach would bring."""
+
+    @abstractmethod
+    def why_silent(self) -> str: ...
+
+    @abstractmethod
+    def wake_main_thread(self) -> None: ...
+
+    @abstractmethod
+    def check_way_in(self) -> None:
+        """Raises Failure unless an attach would work, if the process had no server."""
+
+    @abstractmethod
+    def is_alive(self, pid: int, started: int) -> bool:
+        """Of any process on that system."""
+
+
+class SocketConnection(Connection):
+    """The imports in its methods keep the cold path's modules off the warm path."""
+
+    def __init__(self, sock: _socket.socket, pid: int, folder: Folder) -> None:
+        super().__init__(pid, folder)
+        self._sock = sock
+
+    def fileno(self) -> int:
+        return self._sock.fileno()
+
+    def _send(self, data: bytes, deadline: float) -> None:
+        try:
+            self._sock.settimeout(_left(deadline))
+            self._sock.sendall(data, unix.SEND_FLAGS)
+        except OSError:
+            pass
+
+    def _read(self, deadline: float) -> bytes:
+        self._sock.settimeout(_left(deadline))
+        return self._sock.recv(1 << 16)
+
+    def stop(self) -> None:
+        try:
+            self._sock.send(Stop().encode(), unix.SEND_FLAGS)
+        except OSError:
+            pass
+
+    def withdraw(self) -> None:
         try:
             self._sock.shutdown(_socket.SHUT_WR)
         except OSError:
@@ -97,6 +155,41 @@ class Connection:
 
     def close(self) -> None:
         self._sock.close()
+
+    def build(self) -> str:
+        return builds.current(self.folder)
+
+    def why_silent(self) -> str:
+        from . import system
+
+        return system.why_silent(self.pid)
+
+    def wake_main_thread(self) -> None:
+        from . import system
+
+        system.wake_main_thread(self.pid)
+
+    def check_way_in(self) -> None:
+        from . import system
+
+        system.check_way_in(self.pid)
+
+    def is_alive(self, pid: int, started: int) -> bool:
+        from . import system
+
+        return system.is_alive(pid, started)
+
+
+class Reached:
+    """A connection to the process that holds a target's state."""
+
+    may_supervise = False  # it has no worker now, but a later call must look again
+
+    def __init__(self, connection: Connection, cwd: str, notes: list[str]) -> None:
+        self.connection = connection
+        self.cwd = cwd
+        self.notes = notes
+        self.reload_is_due: Callable[[], bool] | None = None
 
 
 def _left(deadline: float) -> float | None:

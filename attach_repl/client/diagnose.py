@@ -16,7 +16,7 @@ from ..server.shared.messages import About, Message, Outcome, Status
 from ..state import Folder, invoking_uid
 from ..target import checks, find, roles, sandbox
 from ..target.process import Process, Table
-from . import enabling, upgrade
+from . import enabling, system, upgrade
 from .call import parse_pid
 from .connection import Connection
 
@@ -167,7 +167,7 @@ def _server(process: Process, reply: Message) -> Iterator[Finding]:
         yield Finding("server", advice.silence(process.pid), Kind.ATTACH)
     elif reply.server_version:
         try:
-            upgrade.check(process.pid, reply)
+            upgrade.check(process.pid, reply, lambda: system.check_way_in(process.pid))
             message = f"It has an idle server of {reply.server_version}, which a call will replace."
             yield Finding("server", message)
         except Failure as failure:

@@ -7,25 +7,16 @@ import time
 from collections.abc import Callable
 
 from ..errors import Failure, Kind
+from ..server.shared import mounts
 from ..server.shared.messages import Detach, Detached, Outcome
 from ..state import Folder
 from ..target import checks, find, roles, runners
-from ..target.process import Process, Table
+from ..target.process import Process
 from . import reloading
-from .connection import Connection, Silent
+from .connection import Connection, Reached, Silent
 from .sweeping import sweep
 
 _ENDS_WITHIN = 1.0
-
-
-class Reached:
-    may_supervise = False  # it has no worker now, but a later call must look again
-
-    def __init__(self, connection: Connection, process: Process, notes: list[str]) -> None:
-        self.connection = connection
-        self.cwd = process.cwd
-        self.notes = notes
-        self.reload_is_due: Callable[[], bool] | None = None
 
 
 def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) -> Reached:
@@ -39,7 +30,7 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
             if supervisor and (note := _let_start(process, deadline)):
                 notes.append(note)
             connection = _connect(process, deadline)
-            reached = Reached(connection, process, notes)
+            reached = Reached(connection, process.cwd, notes)
             reached.may_supervise = runners.is_rq(process)
             if not (supervisor and roles.reloads(supervisor)):
                 return reached
@@ -94,6 +85,7 @@ def _connect(process: Process, deadline: float) -> Connection:
         connection = Connection.open(folder, process.pid)  # another client may have done it
         if connection is None:
             order = {"facts": facts, "started": process.started, "cwd": process.cwd}
+            order["mounts"] = mounts.here
             inject.start_server(process, folder, stem, order, deadline)
             connection = Connection.open(folder, process.pid)
     if connection is None:
@@ -101,43 +93,34 @@ def _connect(process: Process, deadline: float) -> Connection:
     return connection
 
 
-def check_way_in(pid: int) -> None:
-    """Raises Failure unless an attach to this process would work, if it had no server."""
-    from .. import inject
-
-    process, _ = find.one(str(pid), exact=True)
-    checks.dev(process)
-    with inject.way_in(process, Folder(process.uid)) as way:
-        if way.fails_if_idle:
-            raise Failure(Kind.ATTACH, way.fails_if_idle)
-
-
-def wake_main_thread(pid: int) -> None:
-    from .. import inject
-
-    if process := Table().get(pid):
-        inject.wake_main_thread(process)
-
-
 def lost_session(connection: Connection, session: str, cwd: str) -> str:
     """A note, if this session was last used in an earlier process of the same app."""
     from . import auditlog
 
-    for record in auditlog.recent(connection.folder, session):
-        if record["folder"] == cwd and record["pid"] != connection.pid:
-            if Process.is_alive(record["pid"], record["started"]):
-                break
+    used_in = dict.fromkeys(
+        (record["pid"], record["started"])
+        for record in auditlog.recent(connection.folder, session)
+        if (record["folder"], record.get("container", "")) == (cwd, connection.container)
+    )
+    for pid, started in used_in:
+        if not connection.is_alive(pid, started):
             return (
                 f"the app has reloaded or restarted: the variables of session {session!r} went "
-                f"with process {record['pid']}, and it starts empty in {connection.pid}."
+                f"with process {pid}, and it starts empty in {connection.pid}."
             )
+        if pid != connection.pid:
+            break
     return ""
 
 
-def why_silent(pid: int) -> str:
-    from ..inject import advice
-
-    return advice.silence(pid)
+def lasting_target(target: str) -> str:
+    """The PID of a reloader's only worker stands for the reloader, which outlasts a reload."""
+    if target.isdigit():
+        process, _ = find.one(target, exact=True)
+        above = roles.supervisor(process)
+        if above and roles.reloads(above) and roles.leaves(above) == [process]:
+            return str(above.pid)
+    return target
 
 
 def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
@@ -146,7 +129,7 @@ def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
     for process in find.family(target, exact):
         checks.owner(process)
         folder = Folder(process.uid)
-        connection = Connection.open(folder, process.pid)
+        connection: Connection | None = Connection.open(folder, process.pid)
         if connection is None and process.holds_socket_in(folder.host):  # its file was deleted
             connection = _connect(process, deadline)
         if connection is None:
@@ -155,7 +138,7 @@ def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
             reply = connection.ask(Detach(), deadline)
             if isinstance(reply, Silent):
                 raise Failure(
-                    Kind.ATTACH, f"{why_silent(process.pid)} It will detach when it goes on."
+                    Kind.ATTACH, f"{connection.why_silent()} It will detach when it goes on."
                 )
             if isinstance(reply, Outcome) and reply.error:
                 raise Failure(reply.error, reply.message)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable
 
 from ..errors import Failure, Kind
 from ..server.shared import protocol
 from ..server.shared.messages import About, Accepted, Detach, Evaluate, Options, Outcome, Status
-from . import reach
 from .connection import Connection
 
 _FIRST_RELEASE = "0.1.0"
@@ -57,13 +57,13 @@ def explain(connection: Connection, refusal: Outcome) -> Outcome | None:
     return refusal.replace(server_version=_FIRST_RELEASE, holds=tuple(holds))
 
 
-def check(pid: int, found: Outcome) -> None:
+def check(pid: int, found: Outcome, check_way_in: Callable[[], None]) -> None:
     """Raises Failure unless the server that `explain` described may be replaced."""
     theirs = found.server_version
     loss = f"That would end {', '.join(found.holds)}." if found.holds else "That loses nothing."
     if _numbers(theirs) <= _numbers(protocol.VERSION) and not found.holds:
         try:
-            reach.check_way_in(pid)
+            check_way_in()
             return
         except Failure as failure:
             loss = f"There would be no way back in, though: {failure.message}"
@@ -77,11 +77,11 @@ def check(pid: int, found: Outcome) -> None:
 
 def remove_server(connection: Connection, found: Outcome) -> None:
     """Detach, so that the next attach brings this build. Raises Failure if that would do harm."""
-    check(connection.pid, found)
+    check(connection.pid, found, connection.check_way_in)
     deadline = time.monotonic() + _PATIENCE
     reply = connection.ask(Detach(only_if_idle=True), deadline)
     if isinstance(reply, Outcome):  # it has taken on work since
-        check(connection.pid, reply)
+        check(connection.pid, reply, connection.check_way_in)
     connection.receive(deadline)  # it hangs up last of all
 
 

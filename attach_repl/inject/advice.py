@@ -6,6 +6,7 @@ import os
 import sys
 from typing import NamedTuple
 
+from .. import relayed
 from ..errors import Failure, Kind
 from ..server.shared import proc
 from . import linux
@@ -23,11 +24,17 @@ _CAP_SYS_PTRACE = 1 << 19
 
 def enable(pid: int | None = None) -> str:
     command = f"`attach-repl enable {pid}`" if pid else "`attach-repl enable` in the project"
+    if relayed.container:
+        command = f"`attach-repl enable --container {relayed.container}`"
     return f"run {command} and restart the app once, after which every call works"
 
 
 def either(*fixes: str) -> str:
     """One sentence that offers these fixes, without the empty ones."""
+    if relayed.container:  # the image has no attach-repl to run, with or without sudo
+        instead = "" if {RESTART, RESTART_FORKED} & set(fixes) else enable()
+        usable = (instead if fix == RUN else fix for fix in fixes if "sudo $(" not in fix)
+        fixes = tuple(dict.fromkeys(usable))
     first, *others = filter(None, fixes)
     return f"Either {'; or '.join([first, *others])}." if others else f"To get in, {first}."
 
@@ -68,6 +75,15 @@ _SANDBOX = Limit(
 )
 
 
+_CONTAINER = Limit(
+    "the container's security policy denies ptrace", ("give it the capability SYS_PTRACE",)
+)
+
+
+def _policy() -> Limit:
+    return _CONTAINER if relayed.container else _SANDBOX
+
+
 def system_limit(pid: int | None = None) -> Limit | None:
     """What on this machine keeps this user from attaching to processes in general, if anything."""
     if sys.platform == "darwin":
@@ -77,7 +93,7 @@ def system_limit(pid: int | None = None) -> Limit | None:
     if scope == 3:  # this comes first, because it makes ptrace look filtered too
         return Limit(f"{yama} forbids ptrace until the next boot")
     if ptrace_is_filtered():
-        return _SANDBOX
+        return _policy()
     if scope and not int(proc.status("self", "CapEff") or "0", 16) & _CAP_SYS_PTRACE:
         who = "to a process's ancestors" if scope == 1 else "to root"
         allow = "allow it for all your processes with `sudo sysctl kernel.yama.ptrace_scope=0`"
@@ -94,7 +110,7 @@ def denied(pid: int, hook_fix: str = "", has_remote_exec: bool = True) -> Failur
         cause = f"process {tracer}, a debugger or strace, already traces it"
         limit = Limit(cause, ("detach that",))
     else:
-        limit = system_limit(pid) or _SANDBOX
+        limit = system_limit(pid) or _policy()
     fixes = limit.fixes_that_help(has_remote_exec)
     message = f"cannot attach to process {pid}: {limit.cause}. {either(hook_fix, RUN, *fixes)}"
     return Failure(Kind.ATTACH, message)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 
+from .. import relayed
 from ..errors import Failure, Kind
 from ..server.shared import commands, devrule
 from ..state import invoking_uid
 from . import roles
+from .folders import is_within
 from .process import Process
 
 TYPE_CHECKING = False
@@ -75,7 +77,11 @@ def facts(process: Process) -> Facts:
         "temp": any(f"{place}/".startswith(f"{folder}/") for place in places for folder in temp),
         "launched": "ATTACH_REPL_RUN" in process.environ,
     }
-    if not (found["terminal"] or found["from_shell"]):  # else the rule does not look
+    if relayed.container:
+        found.update({"container": True, "from_shell": False})
+    if relayed.container or not (
+        found["terminal"] or found["from_shell"]
+    ):  # else the rule does not look
         found["listeners"] = sorted({one for member in family for one in member.listeners})
     return found
 
@@ -93,7 +99,13 @@ def abridged(command: list[str]) -> list[str]:
 
 
 def checkout(folder: str) -> str:
-    """The top of the version-controlled checkout that `folder` is in, if any."""
+    """The top of the version-controlled checkout that `folder` is in, if any.
+
+    In a container only the host's checkouts count, since an image may have been built from one.
+    """
+    if relayed.container:
+        points = [point for point in relayed.checkouts if is_within(folder, point)]
+        return min(points, key=len, default="")
     while folder not in ("", "/"):
         if any(os.path.lexists(f"{folder}/{name}") for name in _VERSION_CONTROL):
             return folder

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 
+from .. import relayed
 from ..errors import Failure, Kind
 from ..server.shared import masking, proc
 from ..server.shared.text import cut
 from . import checks, folders, roles, runners, sandbox
 from .folders import is_within as is_within
 from .process import LINUX, Process, Table
+
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
 class Followed(str):
@@ -81,9 +84,23 @@ def describe(process: Process, width: int = 150) -> str:
 
 
 def pythons(table: Table) -> list[Process]:
-    """The user's Python processes, but for this one."""
+    """The user's Python processes, but for this one, our relays, and those in containers."""
     mine = (one for one in table.everyone if checks.is_mine(one) and one.pid != os.getpid())
-    return [process for process in mine if process.python and not process.is_gone()]
+    found = (process for process in mine if process.python and not process.is_gone())
+    return [one for one in found if not (_is_relay(one) or _is_in_container(one))]
+
+
+def _is_relay(process: Process) -> bool:
+    return bool(relayed.container) and relayed.RELAY_MARK in " ".join(process.command[:3])
+
+
+def _is_in_container(process: Process) -> bool:
+    """A rootless container's processes are the user's too, but are reached through its engine."""
+    if proc.link(process.pid, "ns/pid") == proc.link("self", "ns/pid"):
+        return False
+    marks = [mark for mark in _CONTAINER_MARKS if os.path.exists(f"/proc/{process.pid}/root{mark}")]
+    # If we are in a container ourselves, a sandbox in it has our own mark.
+    return any(not proc.sees(process.pid, mark) for mark in marks)
 
 
 def _named(target: str, table: Table) -> list[Process]:
@@ -117,6 +134,13 @@ def by_pid(pid: int, table: Table) -> Process:
     if not process.python and not roles.workers(process) and sandbox.hides_processes(table):
         raise Hidden(f"a Python process {pid}")  # in here, that number is another program's
     checks.owner(process)
+    if _is_in_container(process):
+        inside = proc.status(pid, "NSpid").rpartition("\t")[2] or "PID"
+        raise Failure(
+            Kind.ATTACH,
+            f"process {pid} is in a container. Give its port or folder, or "
+            f"`--container NAME {inside}`; `attach-repl ls` has the name.",
+        )
     return process
 
 

@@ -23,7 +23,7 @@ _TOOLING = (
     *("pyright", "pyright-langserver", "basedpyright-langserver", "ruff", "ruff-lsp", "mypy"),
     *("dmypy", "mypy.dmypy", "black", "blackd", "pylint", "flake8", "pre-commit", "pip"),
     *("jupyter", "jupyter-lab", "jupyter-notebook", "jupyter-server", "jupyterlab"),
-    *("debugpy.adapter", "run-jedi-language-server"),
+    *("debugpy.adapter", "run-jedi-language-server", "podman-compose", "docker-compose"),
 )
 _TOOLING_PATHS = ("/debugpy/adapter", "/debugpy/launcher", "/jedi/inference/", "/bundled/tool/")
 

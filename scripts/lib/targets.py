@@ -51,8 +51,12 @@ def fetch(port: int, path: str = "/", method: str = "GET", **options: Any) -> tu
 
 
 def plain_environ() -> dict[str, str]:
-    """Nothing of the caller's that the dev rule would read, such as a CI runner's variables."""
-    return {name: os.environ[name] for name in _KEPT if name in os.environ}
+    """Nothing of the caller's that the dev rule would read, such as a CI runner's variables.
+
+    It also keeps the command away from this machine's own container engines.
+    """
+    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+    return {**kept, "ATTACH_REPL_ENGINE": "none"}
 
 
 class Target:

@@ -24,7 +24,13 @@ VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 MAIN = "3.14"
 LOOPS = ("gevent", "trio", "uvloop")
 # Where package and program differ.
-_CONDA_NAMES = {"pypy3": "pypy3.9", "initdb": "postgresql", "bwrap": "bubblewrap", "npm": "nodejs"}
+_CONDA_NAMES = {
+    "pypy3": "pypy3.9",
+    "initdb": "postgresql",
+    "bwrap": "bubblewrap",
+    "npm": "nodejs",
+    "docker": "docker-cli",
+}
 _HOME = Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache"
 CACHE = Path(os.environ.get("ATTACH_REPL_DEV_CACHE") or _HOME / "attach-repl-dev")
 _IDENTIFY = (

@@ -29,5 +29,5 @@ def run(arguments: Arguments) -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if os.isatty(0):
         output.note("serving MCP on stdio, for an agent; Ctrl-D ends it. See --help.")
-    build(target, arguments.attach_timeout).run("stdio")
+    build(target, arguments.container, arguments.attach_timeout).run("stdio")
     return 0

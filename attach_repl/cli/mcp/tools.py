@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, TypeVar
@@ -12,7 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from ...client import diagnose, pasted, reach
+from ...client import anywhere, pasted
 from ...client.answer import Answer
 from ...client.call import Client, parse_pid
 from ...errors import Failure, Kind
@@ -54,13 +53,24 @@ Target = Annotated[
     str | int | None,
     Field(description='A PID, ":PORT" or a folder. Leave it out for this project\'s app.'),
 ]
+Container = Annotated[
+    str | None,
+    Field(description="A container's name; `target` is then read inside it. Rarely needed."),
+]
 
 
-def build(default: str, attach_timeout: float) -> MCPServer:
+def build(default: str, default_container: str, attach_timeout: float) -> MCPServer:
     server = MCPServer(
         "attach-repl", instructions=_INSTRUCTIONS, version=protocol.VERSION, log_level="WARNING"
     )
     threads = ThreadPoolExecutor(protocol.MAX_SESSIONS)
+
+    def place(target: str | int | None, container: str | None) -> tuple[str, str]:
+        if container and container != default_container:
+            return _target(target or ".", "."), container
+        if default_container:
+            return _target(target or default, default), default_container
+        return _target(target, default), ""
 
     def tool(description: str, **hints: Any) -> Callable[[T], T]:
         annotations = ToolAnnotations(**hints)
@@ -70,8 +80,9 @@ def build(default: str, attach_timeout: float) -> MCPServer:
 
     @tool(_LIST, title="List Python processes", read_only_hint=True, open_world_hint=False)
     async def list_processes() -> str:
-        found = await asyncio.wrap_future(threads.submit(diagnose.processes))
-        return _listing(found, os.path.realpath(default if os.path.isdir(default) else "."))
+        found, notes = await asyncio.wrap_future(threads.submit(anywhere.processes))
+        listing = _listing(found, os.path.realpath(default if os.path.isdir(default) else "."))
+        return "\n".join([listing, *(f"[note] {note}" for note in notes)])
 
     @tool(
         _EVALUATE,
@@ -97,9 +108,11 @@ def build(default: str, attach_timeout: float) -> MCPServer:
             bool, Field(description="Run on the app's main thread; the app waits meanwhile.")
         ] = False,
         exact: Annotated[bool, Field(description="This very PID, even a supervisor.")] = False,
+        container: Container = None,
     ) -> str:
         try:
-            client = Client(_target(target, default), session or "", exact, attach_timeout)
+            target, container = place(target, container)
+            client = Client(target, session or "", exact, attach_timeout, container=container)
         except Failure as failure:
             raise ToolError(failure.message) from None
 
@@ -134,15 +147,16 @@ def build(default: str, attach_timeout: float) -> MCPServer:
         idempotent_hint=True,
         open_world_hint=False,
     )
-    async def detach(target: Target = None) -> str:
-        deadline = time.monotonic() + (attach_timeout or float("inf"))
+    async def detach(target: Target = None, container: Container = None) -> str:
+        seconds = attach_timeout or float("inf")
         try:
-            job = threads.submit(reach.detach, _target(target, default), False, deadline)
-            stopped = await asyncio.wrap_future(job)
+            job = threads.submit(anywhere.detach, *place(target, container), False, seconds)
+            name, stopped = await asyncio.wrap_future(job)
         except Failure as failure:
             raise ToolError(failure.message) from None
+        where = f" in container {name}" if name else ""
         lines = [
-            f"Detached from process {pid}."
+            f"Detached from process {pid}{where}."
             + "".join(f" An evaluation could not be stopped, and runs at {at}." for at in places)
             for pid, places in stopped.items()
         ]
@@ -182,7 +196,7 @@ def _reply(answer: Answer) -> str:
 
 def _in_our_terms(message: str) -> str:
     """Our messages name the command's options and commands, which have other names here."""
-    for option in ("--timeout", "--max-output", "--main-thread", "--exact"):
+    for option in ("--timeout", "--max-output", "--main-thread", "--exact", "--container"):
         message = message.replace(option, f"`{option[2:].replace('-', '_')}`")
     return message.replace("`attach-repl ls`", "list_processes")
 
@@ -193,7 +207,10 @@ def _listing(found: list[dict[str, Any]], project: str) -> str:
     room = Options.max_output
     for entry in found:
         facts = [entry["role"], f"Python {entry['python']}"]
+        if "container" in entry:
+            facts.insert(1, f"in container {entry['container']}")
         facts += [f"port {port}" for port in entry["ports"][:5]]
+        facts += [f"published as :{port}" for port in entry.get("published", ())[:5]]
         facts += [f"supervised by {entry['supervisor']}"] * bool(entry["supervisor"])
         facts += ["attached"] * entry["attached"]
         lines = [
@@ -206,6 +223,4 @@ def _listing(found: list[dict[str, Any]], project: str) -> str:
             blocks.append(f"... and {len(found) - len(blocks)} more.")
             break
         blocks.append(block)
-    if hidden := diagnose.sandbox_note():
-        blocks.append(f"[note] {hidden}")
     return "\n".join(blocks) or "The user has no Python processes. Start the dev server first."

@@ -6,11 +6,11 @@ import re
 import threading
 
 from ...api import LastingClient
-from ...client import pasted
+from ...client import anywhere, pasted
 from ...client.call import parse_pid
 from ...errors import Failure, Kind
 from ...server.shared.messages import About, Complete, Completions, Note, Status, Text
-from ...target import find, roles
+from ...target import find
 from ..arguments import Arguments
 from ..terminal import output, tables
 from ..terminal.progress import show_attaching
@@ -60,9 +60,16 @@ class Prompt:
     def __init__(self, arguments: Arguments) -> None:
         self._arguments = arguments
         (self._given,) = arguments.words
-        target = self._given if arguments.exact else _lasting_target(self._given)
+        target = self._given
+        if parse_pid(target) is not None and not arguments.exact:
+            target = anywhere.lasting_target(target, arguments.container)
         self._client = LastingClient(
-            target, arguments.session, arguments.exact, arguments.attach_timeout, keep=True
+            target,
+            arguments.session,
+            arguments.exact,
+            arguments.attach_timeout,
+            keep=True,
+            container=arguments.container,
         )
         self._turn = threading.Lock()  # completions come from another thread
 
@@ -75,7 +82,8 @@ class Prompt:
         facts = [f"Python {status.python}", status.frameworks]
         if self._arguments.session:
             facts.append(f"session {self._arguments.session}")
-        title = f"Process {client.pid} ({status.program}): {', '.join(filter(None, facts))}"
+        where = f" in container {client.container}" if client.container else ""
+        title = f"Process {client.pid} ({status.program}){where}: {', '.join(filter(None, facts))}"
         output.write(output.paint(tables.wrap(tables.one_line(title)), output.BOLD) + "\n")
         output.write(output.paint(tables.wrap(_HINT), output.DIM) + "\n")
 
@@ -125,16 +133,3 @@ class Prompt:
         finally:
             self._turn.release()
             printer.end_lines()
-
-
-def _lasting_target(target: str) -> str:
-    """The PID of a reloader's only worker stands for the reloader, which outlasts a reload."""
-    if parse_pid(target) is not None:
-        try:
-            process, _ = find.one(target, exact=True)
-            above = roles.supervisor(process)
-            if above and roles.reloads(above) and roles.leaves(above) == [process]:
-                return str(above.pid)
-        except Failure:  # if it matters, the attach says so
-            pass
-    return target

@@ -1,0 +1,113 @@
+"""Do something to a target wherever it is: on the host if it is there, else in its container.
+
+A call to a process of the host passes through here, so this imports the rest only when needed.
+"""
+
+from __future__ import annotations
+
+import _thread
+
+from . import route
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    from .pipe import Pipe
+
+    T = TypeVar("T")
+
+_MOST_IDLE = 4
+_idle: list[Pipe] = []  # the prompt, MCP and the API use an exec again
+_lock = _thread.allocate_lock()
+
+
+def anywhere(
+    target: str,
+    container: str,
+    deadline: float,
+    on_host: Callable[[], T],
+    inside: Callable[[Pipe], T],
+) -> T:
+    """`on_host` raises NothingThere to send us on. `inside` releases the pipe, unless it raises.
+
+    If we know where the target led last time, the exec starts while we look at the host.
+    """
+    if target.isdigit() and not container:
+        return on_host()
+    key = route.key(target, container)
+    pipe = _take_idle(key) or _start_remembered(key)
+    not_on_host = None
+    if not container:
+        from ...target.find import NothingThere
+
+        try:
+            return on_host()
+        except NothingThere as nothing:
+            not_on_host = nothing
+        finally:
+            if pipe and not not_on_host:
+                pipe.close()
+                route.forget(key)
+
+    from .pipe import Ended, NotInside
+
+    if pipe:
+        try:
+            return _use(pipe, deadline, inside)
+        except (Ended, NotInside):  # the container has gone or restarted, or its app has
+            route.forget(key)
+
+    from . import locate
+
+    pipe = locate.locate(target, container, deadline, not_on_host)
+    pipe.key = key
+    route.remember(key, pipe.route)
+    return _use(pipe, deadline, inside)
+
+
+def _use(pipe: Pipe, deadline: float, inside: Callable[[Pipe], T]) -> T:
+    try:
+        pipe.wait_until_ready(deadline)
+        return inside(pipe)
+    except BaseException:
+        pipe.close()
+        raise
+
+
+def _start_remembered(key: str) -> Pipe | None:
+    if not (remembered := route.recall(key)):
+        return None
+    from .pipe import Ended, Pipe
+
+    try:
+        pipe = Pipe(remembered)
+    except Ended:
+        return None
+    pipe.key = key
+    return pipe
+
+
+def _take_idle(key: str) -> Pipe | None:
+    with _lock:
+        for pipe in _idle:
+            if pipe.key == key:
+                _idle.remove(pipe)
+                return pipe
+    return None
+
+
+def release(pipe: Pipe) -> None:
+    """Keep the exec for the next call to the same target."""
+    with _lock:
+        if pipe.is_open:
+            _idle.append(pipe)
+        if len(_idle) > _MOST_IDLE:
+            _idle.pop(0).close()
+
+
+def close_idle() -> None:
+    with _lock:
+        while _idle:
+            _idle.pop().close()

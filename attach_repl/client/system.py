@@ -1,0 +1,32 @@
+"""What a connection asks of the system that the app runs on. In a container, the relay asks."""
+
+from __future__ import annotations
+
+from .. import inject
+from ..errors import Failure, Kind
+from ..inject import advice
+from ..state import Folder
+from ..target import checks, find
+from ..target.process import Process, Table
+
+
+def why_silent(pid: int) -> str:
+    return advice.silence(pid)
+
+
+def wake_main_thread(pid: int) -> None:
+    if process := Table().get(pid):
+        inject.wake_main_thread(process)
+
+
+def check_way_in(pid: int) -> None:
+    """Raises Failure unless an attach to this process would work, if it had no server."""
+    process, _ = find.one(str(pid), exact=True)
+    checks.dev(process)
+    with inject.way_in(process, Folder(process.uid)) as way:
+        if way.fails_if_idle:
+            raise Failure(Kind.ATTACH, way.fails_if_idle)
+
+
+def is_alive(pid: int, started: int) -> bool:
+    return Process.is_alive(pid, started)
