@@ -231,6 +231,26 @@ def idle_states(bench: Bench, rounds: int) -> Iterator[Row]:
         yield f"first call in each of {len(times)} idle states, {version}", "1000 ms", ours, ""
 
 
+def hook(bench: Bench, rounds: int) -> Iterator[Row]:
+    """Python pays once for reading .pth files at all, so an environment may have one or none."""
+
+    def start(name: str, other_file: bool, enabled: bool) -> Callable[[], float]:
+        python = toolchain.create(bench.folder / name, toolchain.MAIN) / "python"
+        (site,) = python.parents[1].glob("lib/*/site-packages")
+        for file in site.glob("*.pth"):
+            file.unlink()
+        if other_file:
+            (site / "other.pth").write_text("#")
+        if enabled:
+            bench.ours("enable", python.parents[1], expect="enabled in")
+        return lambda: bench.run([python, "-c", "pass"])[0]
+
+    for other_file, what in ((True, "beside another .pth file"), (False, "as the only .pth file")):
+        jobs = {name: start(name, other_file, name == "hook") for name in ("floor", "hook")}
+        ratio = _ratio(interleaved(jobs, 40 * rounds), "hook")
+        yield f"Python's start with the hook, {what}", "1.05 x", ratio, ""
+
+
 ROWS = [
     warm,
     followed,
@@ -241,5 +261,6 @@ ROWS = [
     throughput,
     big_list,
     many_processes,
+    hook,
     idle_states,
 ]

@@ -93,30 +93,38 @@ def test_celery(start, denied, python, project, redis):
 
 UNDER_YAMA = r"""
 cp -r /job/project /home/dev/shop
+mkdir /home/dev/shop/.git
 chown -R dev /home/dev/shop
 cd /home/dev/shop
 as_dev python3.11 -m venv --without-pip .venv
 echo /job/packages/3.11 > .venv/lib/python3.11/site-packages/packages.pth
 ask() { as_dev attach-repl --attach-timeout=120 --timeout=120 "$@" 2>&1; }
+wait_until_started() {
+    until [ "$(grep -c CONTROL-C /tmp/log)" = $1 ]; do sleep 1; done
+}
 
 echo 1 > /proc/sys/kernel/yama/ptrace_scope
-as_dev .venv/bin/python -c 'import time; time.sleep(600)' &
-until as_dev attach-repl ls | grep -q script; do sleep 1; done
+as_dev .venv/bin/python -c 'open("up", "w"); import signal; signal.pause()' &
+until [ -e up ]; do sleep 1; done
 echo "before: $(ask . 1)"
 as_dev attach-repl enable
 
-as_dev .venv/bin/python manage.py runserver 127.0.0.1:8000 > /tmp/log 2>&1 &
-hits=0
+touch /tmp/log
+as_dev .venv/bin/python -u manage.py runserver --skip-checks 127.0.0.1:8000 >> /tmp/log 2>&1 &
+starts=1
 for scope in 1 3; do
     echo $scope > /proc/sys/kernel/yama/ptrace_scope
-    until wget -qO /dev/null http://127.0.0.1:8000/ready 2>/dev/null; do sleep 1; done
-    echo "scope $scope: $(ask :8000 'time.sleep(2); state["hits"]')"
-    sed -i "s/\"hits\": $hits/\"hits\": ${scope}0/" shop/views.py
-    hits=${scope}0
-    until grep -c reloading /tmp/log | grep -qv "^${reloads:-0}$"; do sleep 1; done
-    reloads=$(grep -c reloading /tmp/log)
+    wait_until_started $starts
+    echo "scope $scope: $(ask :8000 'state["hits"]')"
+    # The reloader notices a save only of a file that it has looked at before.
+    until [ "$(grep -c reloading /tmp/log)" = $starts ]; do
+        sed -i "s/\"hits\": [0-9]*/\"hits\": ${scope}0/" shop/views.py
+        sleep 3
+    done
+    starts=$((starts + 1))
+    wait_until_started $starts
     echo "scope $scope, saved: $(ask :8000 'state["hits"]')"
-    as_dev attach-repl detach :8000
+    [ $scope = 3 ] || as_dev attach-repl detach :8000
 done
 cat /tmp/log
 """
