@@ -2,7 +2,12 @@
 
 from .server.shared.kinds import Kind
 
-__all__ = ["Failure", "Kind"]
+__all__ = ["OUT_OF_THE_SANDBOX", "Failure", "Kind"]
+
+OUT_OF_THE_SANDBOX = (
+    "Run the command outside the sandbox, or use an MCP server that is started outside it "
+    "(`attach-repl init --mcp` sets one up)."
+)
 
 
 class Failure(Exception):

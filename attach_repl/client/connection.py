@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 
 from .. import builds
-from ..errors import Failure, Kind
+from ..errors import OUT_OF_THE_SANDBOX, Failure, Kind
 from ..server.shared import messages, protocol, unix
 from ..server.shared.messages import Message, Outcome, Question, Reply, Request, Stop
 
@@ -48,7 +48,7 @@ class Connection(ABC):
         except PermissionError as error:
             if error.errno != 1:
                 return None
-            message = "a sandbox around this command denies Unix sockets. Run it outside."
+            message = f"a sandbox around this command denies Unix sockets. {OUT_OF_THE_SANDBOX}"
             raise Failure(Kind.ATTACH, message) from None
         except OSError:
             return None

@@ -23,7 +23,7 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
     """A connection to the process that holds the target's state. `check` may raise to give up."""
     while True:
         check()
-        process = None
+        process, began = None, time.monotonic()
         try:
             process, notes = find.one(target, exact)
             supervisor = roles.supervisor(process) if target != str(process.pid) else None
@@ -47,7 +47,8 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
             followed = failure.kind == Kind.ATTACH and process and target != str(process.pid)
             if not (followed and process and _is_ending(process, deadline)):
                 raise
-        time.sleep(0.03)
+        # On a slow machine, leave at least half of the processor to the worker that is starting.
+        time.sleep(min(max(time.monotonic() - began, 0.03), 0.5))
 
 
 def _is_ending(process: Process, deadline: float) -> bool:

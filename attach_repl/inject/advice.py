@@ -7,7 +7,7 @@ import sys
 from typing import NamedTuple
 
 from .. import relayed
-from ..errors import Failure, Kind
+from ..errors import OUT_OF_THE_SANDBOX, Failure, Kind
 from ..server.shared import proc
 from . import linux
 from .way import Closed
@@ -125,10 +125,7 @@ def no_way_in(pid: int, no_wake_up: Closed, no_remote_exec: Closed, hook_fix: st
 
 
 def signal_denied(pid: int) -> str:
-    return (
-        f"process {pid} has the hook, but a sandbox around this command denies signals. Run the "
-        "command outside the sandbox, or use an MCP server that is started outside it."
-    )
+    return f"a sandbox around this command denies signals to process {pid}. {OUT_OF_THE_SANDBOX}"
 
 
 def hook_did_not_run(pid: int) -> str:

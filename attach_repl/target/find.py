@@ -98,7 +98,7 @@ def _is_in_container(process: Process) -> bool:
     """A rootless container's processes are the user's too, but are reached through its engine."""
     if proc.link(process.pid, "ns/pid") == proc.link("self", "ns/pid"):
         return False
-    marks = [mark for mark in _CONTAINER_MARKS if os.path.exists(f"/proc/{process.pid}/root{mark}")]
+    marks = [mark for mark in _CONTAINER_MARKS if proc.has_file(process.pid, mark)]
     # If we are in a container ourselves, a sandbox in it has our own mark.
     return any(not proc.sees(process.pid, mark) for mark in marks)
 

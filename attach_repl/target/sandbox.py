@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ..errors import OUT_OF_THE_SANDBOX
 from ..server.shared import proc
 from .process import LINUX, Table
 
@@ -12,9 +13,8 @@ _PROGRAMS = ("bwrap", "firejail", "nsjail", "codex-linux-sandbox", "apply-seccom
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"  # the kernel always gives it this number
 
 EXPLANATION = (
-    "this command runs in a sandbox, which hides the processes and ports outside it. Run the "
-    "command outside the sandbox, or use an MCP server that is started outside it "
-    "(`attach-repl init --mcp` sets one up)."
+    "this command runs in a sandbox, which hides the processes and ports outside it. "
+    + OUT_OF_THE_SANDBOX
 )
 
 

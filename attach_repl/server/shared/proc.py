@@ -158,6 +158,11 @@ def is_alive(pid: int) -> bool:
     return True
 
 
+def has_file(pid: int, path: str) -> bool:
+    """Is there a file at that path, as the process sees it?"""
+    return posix.access(f"/proc/{pid}/root{path}", posix.F_OK)
+
+
 def sees(pid: int, path: str) -> bool:
     """Does that path lead to the same file for the process as for us?"""
     import os
