@@ -158,6 +158,15 @@ def _() -> Callable[[], object]:
     return lambda: ours.recv(9, socket.MSG_WAITALL)
 
 
+@state("os.writev, and a sleeping thread", str(SIZE), True)
+def _() -> Callable[[], object]:
+    """The main thread must not be stopped, so the other one's stack has to be found."""
+    threading.Thread(target=time.sleep, args=[3600], daemon=True).start()
+    theirs, ours = os.pipe()
+    subprocess.Popen(f"read x; cat /dev/fd/{theirs} >/dev/null", shell=True, pass_fds=[theirs])
+    return lambda: os.writev(ours, [bytes(SIZE)])
+
+
 @state("libc.epoll_wait", "1", True)
 def _() -> Callable[[], object]:
     poller = select.epoll()

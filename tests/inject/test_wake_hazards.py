@@ -258,12 +258,17 @@ def test_the_wake_up_lands_in_the_main_interpreter(script, repl, version):
     assert repl.value(target, "_interpreters.get_current()[0], other") == [0, 1]
 
 
-@pytest.mark.parametrize("call", ["getchar()", "sem_wait(semaphore)", "sleep(3600)"])
+@pytest.mark.parametrize(
+    "call",
+    ["getchar()", "sem_wait(semaphore)", "sleep(3600)", "epoll_wait(poller, semaphore, 1, 10**6)"],
+)
 def test_main_thread_does_not_enter_or_end_a_c_call(script, repl, call):
     source = f"""
-        import ctypes
+        import ctypes, threading, time
+        threading.Thread(target=time.sleep, args=[3600]).start()  # for the attach to borrow
         libc, semaphore = ctypes.CDLL(None), ctypes.create_string_buffer(32)
         libc.sem_init(semaphore, 0, 0)
+        poller = libc.epoll_create1(0)
         print("ready")
         print(libc.{call})
     """
@@ -271,6 +276,33 @@ def test_main_thread_does_not_enter_or_end_a_c_call(script, repl, call):
     target.wait_until_asleep()
     call = repl(target, "--main-thread", "--timeout=0.5", "print('ran')")
     assert call.code == 124 and call.out == "", call
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(3600)", "input()", "threading.Event().wait()"])
+def test_main_thread_finds_pythons_own_waits_through_a_new_glibcs_frames(script, repl, wait):
+    source = f"import threading, time\nprint('ready')\n{wait}"
+    target = script(source, python=need(debian.python_on_new_glibc, "3.12"))
+    assert repl.value(target, "--main-thread", "threading.get_native_id()") == target.pid
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14"])
+def test_a_signal_that_was_waiting_for_the_main_thread_still_raises_there(script, repl, version):
+    """Python runs its handler before our pending call, where there is no caller to raise to."""
+    source = """
+        import os, time
+        print("ready")
+        try:
+            os.read(0, 1)
+            time.sleep(3600)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    target = script(source, version, quiet=False)
+    target.wait_until_asleep()
+    repl.value(target, "__import__('_thread').interrupt_main() or 1")
+    repl(target, "--main-thread", "--timeout=2", "1")
+    target.type("\n")
+    assert (target.process.wait(20), target.log) == (0, "ready\ninterrupted\n")
 
 
 @on_x86

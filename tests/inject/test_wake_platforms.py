@@ -20,7 +20,7 @@ def test_a_short_soak_on_musl(capfd):
         need(musl.idle, loop)
     passed = soak_wake.musl_part(attaches=28, kills=7, seed=1)
     report = capfd.readouterr().out
-    assert passed and "27 idle states" in report and "28 attaches" in report, report
+    assert passed and "28 idle states" in report and "28 attaches" in report, report
 
 
 def test_main_thread_on_musl_waits_for_the_app_to_run_python(script, repl):

@@ -24,29 +24,37 @@ _LOOP_LIBRARIES = ("libev", "libuv")
 _MOST_FRAMES = 16
 
 
-def is_pythons_own_wait(
-    stop: Stop, memory: Memory, stacks: Stacks, libc: Libc, python: elf.Image
-) -> bool:
-    """Did the interpreter or a known event loop call the C library? False if we cannot tell."""
-    # Python itself makes no relative sleep, but a build may have SQLite or libffi linked in.
-    relative_sleep = libc.find("nanosleep") or ()
-    pc, registers = stop.pc, stop.dwarf_registers
-    for _ in range(_MOST_FRAMES):
-        image = libc.image_at(pc)
-        if image is None:
-            mapping = stacks.mapping_at(pc)
-            in_python = any(pc in part for part in python.code)
-            return in_python or (mapping is not None and is_known_file(mapping.path))
-        if pc in relative_sleep:
-            break
-        try:
-            pc, registers = unwind.caller(
-                memory.read, image.frame_table, pc, registers, stop.DWARF_STACK_POINTER
-            )
-        except unwind.Lost:
-            break
-        pc -= 1  # inside the call, which may be the last instruction of its function
-    return False
+class Callers:
+    def __init__(
+        self, cpu: type[Stop], memory: Memory, stacks: Stacks, libc: Libc, python: elf.Image
+    ) -> None:
+        self._cpu = cpu
+        self._memory = memory
+        self._stacks = stacks
+        self._libc = libc
+        self._python = python
+
+    def is_pythons_own_wait(self, pc: int, registers: dict[int, int]) -> bool | None:
+        """Did the interpreter or a known event loop call the C library? None if we cannot tell."""
+        # Python itself makes no relative sleep, but a build may have SQLite or libffi linked in.
+        relative_sleep = self._libc.find("nanosleep") or ()
+        stack_pointer = self._cpu.DWARF_STACK_POINTER
+        for _ in range(_MOST_FRAMES):
+            if pc in relative_sleep:
+                return False
+            image = self._libc.image_at(pc)
+            if image is None:
+                mapping = self._stacks.mapping_at(pc)
+                in_python = any(pc in part for part in self._python.code)
+                return in_python or (mapping is not None and is_known_file(mapping.path))
+            try:
+                pc, registers = unwind.caller(
+                    self._memory.read, image.frame_table, pc, registers, stack_pointer
+                )
+            except unwind.Lost:
+                return None
+            pc -= 1  # inside the call, which may be the last instruction of its function
+        return None
 
 
 def is_known_file(path: str) -> bool:

@@ -86,7 +86,7 @@ class Chooser:
         if not (self._cpu.can_resume(call) and self._is_safe_wait(call, wait.pc)):
             return _NEVER
         has_timeout = self._socket_has_a_timeout(call)
-        if has_timeout:
+        if has_timeout or (is_transfer and has_timeout is None):
             return _NEVER
         if is_transfer or has_timeout is None:
             return _NOTICED

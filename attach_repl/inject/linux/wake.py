@@ -49,6 +49,7 @@ class Waker:
         self._addresses = {
             label: self._padding.addresses[offset] for label, offset in cpu.LISTING.labels.items()
         }
+        self._program_for(os.devnull, os.devnull, 0)  # finds every function, or refuses now
 
     def pending_flag(self, script: bytes) -> int:
         """The address of the main thread's "a script is pending", which its path follows. Or 0."""
@@ -63,8 +64,7 @@ class Waker:
         Afterwards the thread writes `jobs.WOKEN` to the FIFO `ticket`. Returns False if no thread
         was in a state that we know to be safe.
         """
-        job = jobs.run_script(self._address_of, script, ticket, flag)
-        program = jobs.start_thread(self._address_of, job)
+        program = self._program_for(script, ticket, flag)
         stacks = Stacks(self._memory, self._libc)
         handled = int(proc.status(self._pid, "SigCgt") or "0", 16)
 
@@ -94,10 +94,13 @@ class Waker:
 
     def run_pending_calls(self) -> None:
         """Have the main thread make its pending calls now, if it is in a wait of Python's own."""
-        from .callers import is_pythons_own_wait
+        from .callers import Callers
 
+        if not self._libc.HAS_FRAME_TABLES:
+            return
         program = jobs.make_pending_calls(self._address_of)
         stacks = Stacks(self._memory, self._libc)
+        callers = Callers(self._cpu, self._memory, stacks, self._libc, self._python)
 
         def send(thread: ptrace.Held, stop: arch.Stop) -> bool:
             rest = self._rest_of_transfer(stop)
@@ -105,9 +108,7 @@ class Waker:
             if stack is None or stop.call is None:
                 return False
             waiting = bool(rest) or stop.result in (waits.EINTR, *waits.RESTARTS)
-            if waiting and is_pythons_own_wait(
-                stop, self._memory, stacks, self._libc, self._python
-            ):
+            if waiting and callers.is_pythons_own_wait(stop.pc, stop.dwarf_registers):
                 if stop.call.name in ("futex", "restart_syscall"):
                     # It may be waiting for the GIL. Python's locks make pending calls, and retry.
                     stop.interrupt()
@@ -117,8 +118,16 @@ class Waker:
             return bool(rest) and self._set_off(thread, stop, stack, b"", rest)
 
         seen = self._chooser.look(self._pid)
-        if seen and self._libc.HAS_FRAME_TABLES and self._chooser.may_stop(self._pid, seen, stacks):
+        if seen is None or not self._chooser.may_stop(self._pid, seen, stacks):
+            return
+        # The stack pointer is often enough to tell, and then another library's wait is not stopped.
+        registers = {self._cpu.DWARF_STACK_POINTER: seen.sp}
+        if callers.is_pythons_own_wait(seen.pc, registers) is not False:
             self._holding(self._pid, seen, send)
+
+    def _program_for(self, script: str, ticket: str, flag: int) -> bytes:
+        job = jobs.run_script(self._address_of, script, ticket, flag)
+        return jobs.start_thread(self._address_of, job)
 
     def _address_of(self, name: str) -> int:
         """A function of the interpreter or the C library, or a routine of the listing."""
