@@ -38,7 +38,7 @@ def show(value: object, width: int = 200) -> str:
 def _show(value: Any, width: int, depth: int) -> str:
     cls = type(value)
     name = cls.__name__
-    if _has_harmless_repr(cls):
+    if has_harmless_repr(cls):
         return repr(value)
     if base := _base(value, _SCALARS):
         if base is int and int.bit_length(value) > 2000:
@@ -78,7 +78,7 @@ def _join(items: Iterable[tuple[str, object]], width: int, depth: int) -> str:
     return ", ".join(parts)
 
 
-def _has_harmless_repr(cls: type) -> bool:
+def has_harmless_repr(cls: type) -> bool:
     if id(cls) in map(id, _SCALARS):
         return False
     module = next(one for one in cls.__mro__ if "__repr__" in vars(one)).__module__
@@ -87,10 +87,14 @@ def _has_harmless_repr(cls: type) -> bool:
     return "." in module and module in hints.of_adapters(lambda one: one.harmless_reprs())
 
 
+def is_own_class(cls: type) -> bool:
+    module = cls.__module__
+    return module == "__main__" or app.is_own_file(app.members(app.loaded(module)).get("__file__"))
+
+
 def _fields(value: object) -> list[tuple[str, object]]:
     """The public ones. Of a library's object only the scalars, as the rest is machinery."""
-    module = type(value).__module__
-    own = module == "__main__" or app.is_own_file(app.members(app.loaded(module)).get("__file__"))
+    own = is_own_class(type(value))
     return [
         (key, item)
         for key, item in stored(value).items()

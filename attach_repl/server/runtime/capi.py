@@ -47,3 +47,8 @@ def test_on_main_thread(immortal: object) -> bool:
     exception on to the app.
     """
     return bool(_add_pending_call(_address("PyObject_IsTrue"), id(immortal)) == 0)
+
+
+def type_modified(cls: type) -> None:
+    """Tell the method caches that a class's dict has been changed behind their back."""
+    _Function(_address("PyType_Modified"))(id(cls), None)

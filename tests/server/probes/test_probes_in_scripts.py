@@ -233,10 +233,9 @@ def test_refusals(app, repl):
     refusals = {
         'probe.request("/")': "needs a WSGI or ASGI app",
         'probe.request("/", json=1, data="")': "not both",
-        "probe.sql()": "needs Django or SQLAlchemy",
+        "probe.sql()": "needs a database driver or an ORM",
         "probe.routes()": "found none",
         "probe.middleware()": "found none",
-        "probe.errors()": "needs Django, Flask or Starlette",
         "probe.tasks()": "needs a running asyncio loop",
         "probe.instances(3)": "takes a class or its name",
         "probe.instances(tuple)": "cannot be listed",

@@ -376,7 +376,7 @@ probe.errors(), probe.watch(unit_price), probe.reload(unit_price, {str(fix)!r})
 probe.sql().__enter__()"""
     site.value(code, "--session", "left")
     hooks, tools = site.value(LEFT_BEHIND)
-    assert hooks and tools == ["attach-repl"]
+    assert hooks and set(tools) == {"attach-repl"}
     assert "fixed" in site.target.get("/quote?quantity=2")
     assert site.repl("detach", site.target).code == 0
     assert json.loads(site.target.get("/quote?quantity=2")) == {"each": 30}

@@ -1,57 +1,98 @@
-"""`probe.errors`: the last exceptions of real requests."""
+"""`probe.errors`: the last exceptions of real requests, jobs and threads."""
 
 from __future__ import annotations
 
 import time
 
-from ...adapters import support
-from ...events import recording
-from ...inspect.errors import ProbeError
+from ...events import exceptions, recording
 from ...runtime.changes import Changes
+from ...runtime.threads import EVALUATED
 from ...shared.text import counted
 from ..results import Table
-from . import failures
+from . import recorder
+from .failures import Failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...events.exceptions import Raised
 
 _KEPT = 20
+_CAUGHT = 50
 _LIVE = 3  # a live frame may hold one of the few connections of a pool
+_UNSEEN = (
+    "We cannot see an exception that the project or a library handles without logging it, or that "
+    "ends a task nobody awaits: that takes Python 3.12, or a trace of the request or job."
+)
 
 
 class _Recording:
+    """An exception on its way up leaves one frame of the project and is caught by the next. So it
+    moves between `left` and `caught`, and the newest in `left` may yet turn out to be caught."""
+
     def __init__(self, seconds: float) -> None:
-        self.caught: list[failures.Caught] = []
+        self.left: dict[Raised, None] = {}
+        self.caught: dict[Raised, None] = {}
         self.since = time.strftime("%H:%M:%S")
+        self.sees_frames = False
         self.hooks = recording.start("a recording of errors", seconds, self._install)
 
     def _install(self, changes: Changes) -> None:
-        changes.use(failures.catching)
-        if not failures.catching.is_in_place:
-            raise ProbeError(f"probe.errors needs {support.FOR_ERRORS} to serve this app.")
-        failures.listeners[:] = [self._add]
+        self.sees_frames = recorder.arm_errors(changes)
         changes.add(self._end)
+        exceptions.listeners.append(self._hear)
 
-    def _add(self, caught: failures.Caught) -> None:
-        # One exception passes several hooks on its way out.
-        if not any(one.error is caught.error for one in self.caught[:]):
-            self.caught.append(caught)
-            del self.caught[:-_KEPT]
-            for older in self.caught[:-_LIVE]:
-                older.let_go()
+    def _hear(self, event: Raised) -> None:
+        if event.is_answer:
+            return
+        if event.frames and event.frames[0][0].startswith(EVALUATED):  # the user has seen it
+            self.left.pop(event, None)
+            self.caught.pop(event, None)
+            event.release(self)
+            return
+        if event.caught_at:
+            self.left.pop(event, None)
+            event.release(self)
+            self.caught[event] = None
+            for older in list(self.caught)[:-_CAUGHT]:
+                self.caught.pop(older, None)
+            return
+        self.caught.pop(event, None)
+        self.left[event] = None
+        event.hold(self)
+        self._trim(spare=0 if event.is_reported else 1)
+
+    def _trim(self, spare: int) -> None:
+        events = list(self.left)
+        for older in events[: -_LIVE - spare]:
+            older.release(self)
+        for older in events[: -_KEPT - spare]:
+            self.left.pop(older, None)
+
+    def events(self, caught: bool) -> list[Raised]:
+        self._trim(spare=0)
+        found = [*list(self.left), *(list(self.caught) if caught else ())]
+        return sorted(found, key=lambda event: event.began)
 
     def _end(self) -> None:
-        if self._add in failures.listeners:
-            failures.listeners.remove(self._add)
+        if self._hear in exceptions.listeners:
+            exceptions.listeners.remove(self._hear)
+        for event in list(self.left):
+            event.release(self)
+        self.left.clear()
         self.caught.clear()
 
 
 _recording: _Recording | None = None
 
 
-def errors(*, seconds: float = 1800, stop: bool = False) -> Table:
-    """The last 20 exceptions of real requests since this was first called, oldest first.
+def errors(*, caught: bool = False, seconds: float = 1800, stop: bool = False) -> Table:
+    """The last 20 exceptions that left the project's code since this was first called.
 
-    Each row has time, request, type, message, at, locals and traceback; `.exception`, `.frames`
-    and `.locals` are the live objects, for the last three. Answers such as a 404 are left out.
-    Recording ends `seconds` after the latest call, or at once with `stop=True`.
+    They may come from a request, a job, a thread or a future. `caught=True` adds the last 50 that
+    the project caught itself. Each row has time, request, request_id, type, message, at, locals,
+    traceback and caught_at; `.exception`, `.frames` and `.locals` are the live objects, for the
+    last three. Answers such as a 404 are left out. Recording ends `seconds` after the latest call,
+    or at once with `stop=True`.
     """
     global _recording
     recording.check_seconds(seconds)
@@ -62,14 +103,19 @@ def errors(*, seconds: float = 1800, stop: bool = False) -> Table:
         _recording = _Recording(seconds)
         again = " again (the last recording has ended)" if current else ""
         return Table(f"recording from now on{again}: make the request, then call this again", "")
-    rows = [caught.describe() for caught in current.caught[:]]
+    rows = [Failure(event) for event in current.events(caught)]
     title = f"{counted(len(rows), 'error')} since {current.since}"
-    if len(rows) == _KEPT:
+    if len(current.left) >= _KEPT or (caught and len(current.caught) >= _CAUGHT):
         title = f"the last {title}"
+    notes = ["", f"The last one: {rows[-1]!r}"] if rows else []
+    if current.caught and not caught:
+        notes.append("The project also caught some itself: probe.errors(caught=True) has those.")
+    if not current.sees_frames:
+        notes.append(_UNSEEN)
     if stop:
         current.hooks.undo()
         title += "; stopped"
     else:
         current.hooks.expire_in(seconds)
-    notes = ["", f"The last one: {rows[-1]!r}"] if rows else []
-    return Table(title, "time request type message at", rows, notes)
+        recorder.arm_errors(current.hooks)
+    return Table(title, "time request_id request type message at caught_at", rows, notes)

@@ -1,83 +1,27 @@
-"""`probe.sql`: the queries of one piece of code.
-
-The adapters' hooks see every query of the process. A context variable tells ours from the app's: it
-follows the code into its tasks and through `sync_to_async`, and into no other request.
-"""
+"""`probe.sql`: the queries of one piece of code."""
 
 from __future__ import annotations
 
-import _contextvars
 import re
 import sys
-import time
 
-from ... import adapters
-from ...adapters import support
-from ...adapters.base import Adapter
+from ...adapters import recorded
 from ...events import recording
-from ...inspect import source
+from ...events.timeline import LIMITS, Query, Timeline, current, shape
 from ...inspect.errors import ProbeError
-from ...inspect.frames import place
-from ...inspect.values import snapshot
-from ...runtime import faults
-from ...runtime.changes import Changes, Shared
 from ...shared.text import counted, cut
-from ..results import Row, Table, lay_out
+from ..results import Row, Table, lay_out, printed, terminal_width
+from . import recorder
+from .places import Places, definition
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from ...runtime.changes import Changes
 
-_KEPT = 1000
-_LONGEST_SQL = 10_000
+_KEPT = LIMITS["sql"]
 _SECONDS = 3600
-_N_PLUS_ONE = 3  # the fewest repeats that are flagged
-_LITERALS = re.compile(r"'[^']*'|\$?\b\d+(\.\d+)?\b|%s|%\(\w+\)s")
-
-recorders: _contextvars.ContextVar[tuple[Queries, ...]]
-recorders = _contextvars.ContextVar("recorders", default=())
-
-
-class _Recorder:
-    """What the adapters send each query through."""
-
-    def is_recording(self) -> bool:
-        return bool(recorders.get())
-
-    def run(
-        self,
-        execute: Callable[[], object],
-        sql: object,
-        params: object,
-        database: str,
-        caller: Callable[[], tuple[str, int] | None],
-    ) -> object:
-        if not (listening := recorders.get()):
-            return execute()
-        failure = None
-        token = recorders.set(())  # a dialect's method may call its base's
-        began = time.perf_counter()
-        try:
-            return execute()
-        except Exception as error:
-            failure = type(error).__name__
-            raise
-        finally:
-            ms = round((time.perf_counter() - began) * 1000, 3)
-            recorders.reset(token)
-            with faults.contained("recording a query"):
-                row = Row(sql=cut(str(sql), _LONGEST_SQL), params=snapshot(params, 500))
-                row.update(ms=ms, database=database, error=failure)
-                origin = caller()
-                for queries in listening:
-                    queries._add(Row(row), origin)
-
-
-def _install(changes: Changes) -> None:
-    adapters.collect(lambda adapter: adapter.record_queries(_Recorder(), changes))
-
-
-_hooks = Shared(_install)
+N_PLUS_ONE = 3  # the fewest repeats that are flagged
+_WIDTH = 100
 
 
 class Queries(list[Row]):
@@ -85,95 +29,129 @@ class Queries(list[Row]):
 
     __module__ = "probe"
 
-    def __init__(self) -> None:
+    def __init__(self, timeline: Timeline | None = None, places: Places | None = None) -> None:
         self.total = 0
         self.ms = 0.0
         self._groups: dict[object, Row] = {}
-        self._files = source.Files()
+        self._timeline, self._places = timeline, places or Places()
         self._changes: Changes | None = None
-        self._builtins: object = None
+        if timeline is not None:
+            for event in timeline.events[:]:
+                if type(event) is Query and event.ended is not None:
+                    self._add(event)
+            for event in list(timeline.surplus.values()):
+                self._add(event, as_a_row=False)
 
     def __enter__(self) -> Queries:
         if self._changes and self._changes.seconds_left:
             raise ProbeError("this probe.sql() is recording already; call probe.sql() again.")
-        self._builtins = sys._getframe(1).f_builtins  # which hold the text of evaluated code
-        self._changes = recording.start(
-            "a recording of queries", _SECONDS, lambda own: own.use(_hooks)
-        )
-        recorders.set((*recorders.get(), self))
+        self._places = Places(sys._getframe(1).f_builtins)
+        self._changes = recording.start("a recording of queries", _SECONDS, recorder.arm_queries)
+        self._timeline = timeline = Timeline("", outer=current.get())
+        timeline.on_query = self._add
+        self._changes.add(timeline.finish)
+        self._entry = timeline.entered()
+        self._entry.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        recorders.set(tuple(one for one in recorders.get() if one is not self))
         if self._changes:
+            self._entry.__exit__()
             self._changes.undo()
-        self._files.clear()
+        self._places.forget_texts()
 
-    def _add(self, row: Row, origin: tuple[str, int] | None) -> None:
-        if not (self._changes and self._changes.seconds_left):  # a task that outlived the block
-            return
-        self.total += 1
-        self.ms = round(self.ms + row["ms"], 3)
-        row.update(at=origin and place(*origin), n_plus_one=False)
-        key = re.sub(r"\?(, ?\?)+", "?", _LITERALS.sub("?", row["sql"])), origin
-        if key not in self._groups and len(self._groups) < _KEPT:
-            group = Row(count=0, ms=0.0, at=row["at"], line=self._text(origin), sql=row["sql"])
+    def _add(self, query: Query, as_a_row: bool = True) -> None:
+        ms = round(((query.ended or query.began) - query.began) * 1000, 3)
+        self.total += query.count
+        self.ms = round(self.ms + ms, 3)
+        blame, places = query.site.blame, self._places
+        key = shape(query.text), blame
+        if key not in self._groups:
+            if len(self._groups) >= _KEPT:
+                return
+            group = Row(count=0, ms=0.0, at=places.at(blame), line=places.line(blame))
+            group.update(by=definition(blame), sql=query.text)
             self._groups[key] = group.live(queries=[])
-        if key in self._groups:
-            group = self._groups[key]
-            group.update(count=group["count"] + 1, ms=round(group["ms"] + row["ms"], 3))
-            reads = row["sql"].lstrip("( \n")[:4].upper() in ("SELE", "WITH")
-            group["n_plus_one"] = reads and group["count"] >= _N_PLUS_ONE
-            if len(self) < _KEPT:
-                self.append(row)
-                group.queries.append(row)
-                for one in (*group.queries[:_N_PLUS_ONE], row):
-                    one["n_plus_one"] = group["n_plus_one"]
-
-    def _text(self, origin: tuple[str, int] | None) -> str | None:
-        if origin is None:
-            return None
-        return cut(self._files.line(*origin, self._builtins), 200)
+        group = self._groups[key]
+        group.update(count=group["count"] + query.count, ms=round(group["ms"] + ms, 3))
+        group["n_plus_one"] = is_a_read(query.text) and group["count"] >= N_PLUS_ONE
+        if as_a_row and len(self) < _KEPT:
+            row = Row(sql=query.text, params=query.params, ms=ms, database=query.database)
+            row.update(error=query.error, at=group["at"], n_plus_one=False, by=group["by"])
+            row["stack"] = places.stack(query.site.stack)
+            self.append(row)
+            group.queries.append(row)
+        for one in (*group.queries[:N_PLUS_ONE], *group.queries[-1:]):
+            one["n_plus_one"] = group["n_plus_one"]
 
     @property
     def groups(self) -> Table:
         rows = list(self._groups.values())
-        return Table(counted(len(rows), "group"), "count ms n_plus_one at sql", rows)
+        return Table(counted(len(rows), "group"), "count ms n_plus_one at sql", rows, self.unseen)
+
+    @property
+    def unseen(self) -> list[str]:
+        """A sentence for each loaded driver whose queries may be missing."""
+        return recorded.unseen("sql", self._timeline.hooked) if self._timeline else []
+
+    def n_plus_ones(self) -> list[str]:
+        """A line for each, the largest first."""
+        repeated = [group for group in list(self._groups.values()) if group["n_plus_one"]]
+        lines = []
+        for group in sorted(repeated, key=lambda one: -one["count"])[:20]:
+            by = f"{group['by']} at " if group["by"] else ""
+            origin = f" from {by}{group['at']}: {group['line']}" if group["at"] else ""
+            lines.append(f"N+1: {group['count']:,} queries{origin}")
+        return lines
 
     def __repr__(self) -> str:
-        if self._changes is None:
+        if self._timeline is None:
             return "nothing is recorded yet: write `with probe.sql() as q:`, then look at q"
         groups = list(self._groups.values())
-        repeated = [group for group in groups if group["n_plus_one"]]
         title = counted(self.total, "query", "queries")
-        if repeated:
-            counts = [group["count"] for group in repeated]
+        if counts := [group["count"] for group in groups if group["n_plus_one"]]:
             title += f" ({' + '.join(map(str, filter(None, [self.total - sum(counts), *counts])))})"
-        rows = [{**one, "ms": f"{one['ms']:.1f}", "sql": _short(one["sql"])} for one in groups]
-        lines = [f"{title} in {self.ms:.1f} ms" if self.total else title]
+        lines = [f"{title} in {self.ms:.1f} ms" if self.total else title, *self.n_plus_ones()]
+        before = len("count  1000.0  ") + max((len(one["at"] or "") for one in groups), default=0)
+        width = min(_WIDTH, max(40, (terminal_width() or 1000) - before - 2))
+        rows = [
+            {**one, "ms": f"{one['ms']:.1f}", "sql": short(one["sql"], width)} for one in groups
+        ]
         lines += lay_out("count ms at sql", rows)
-        for group in repeated[:20]:
-            origin = f" from {group['at']}: {group['line']}" if group["at"] else ""
-            lines.append(f"N+1: {group['count']:,} queries{origin}")
         if self.total > len(self):
             lines.append(f"Only the first {len(self):,} are kept as rows.")
-        return "\n".join(lines)
+        return printed([*lines, *self.unseen])
 
 
-def _short(statement: str) -> str:
-    """The table and the condition say more than the list of columns."""
-    return re.sub(
-        r"^SELECT (?:(?! FROM ).){30,} FROM ", "SELECT ... FROM ", " ".join(statement.split())
-    )
+def is_a_read(statement: str) -> bool:
+    return statement.lstrip("( \n\t")[:4].upper() in ("SELE", "WITH")
+
+
+def short(statement: str, width: int = _WIDTH) -> str:
+    """The table and the condition say most. The columns go first, then table prefixes and joins."""
+    text = " ".join(statement.split())
+    text = re.sub(r"(?i)^(SELECT) (?:(?! FROM ).){30,} (FROM) ", r"\1 ... \2 ", text)
+    if len(text) > width:
+        text = re.sub(r'["`]', "", text)
+        if " JOIN " not in text.upper():
+            text = re.sub(r"\b[A-Za-z_]\w*\.(?=[A-Za-z_])", "", text)
+    where = re.search(r"(?i) WHERE ", text)
+    if len(text) > width and where:
+        condition = text[where.start() :]
+        text = cut(text[: where.start()], max(width - len(condition), width * 2 // 5)) + condition
+    return cut(text, width)
 
 
 def sql() -> Queries:
     """Record the queries that the code in a `with` block makes, and no other request's.
 
-    Django and SQLAlchemy, sync and async. Each row has sql, params, ms, database, error, at (the
-    app's line that caused it) and n_plus_one. `q.groups` has the repeats together, `q.total` the
-    count, and `q.ms` the time. A SELECT that one line makes three times or more is an N+1.
+    Django, SQLAlchemy, and any ORM on sqlite3, psycopg, asyncpg or PyMySQL. Each row has sql,
+    params, ms, database, error, at (the line at fault), by (the field or view there), stack and
+    n_plus_one. `q.groups` has the repeats together, `q.total` the count, and `q.ms` the time.
+    A SELECT that one line makes three times or more is an N+1.
     """
-    if not adapters.any_has(Adapter.record_queries):
-        raise ProbeError(f"probe.sql needs {support.FOR_QUERIES}, and this app has loaded neither.")
+    if not recorded.has_a_database():
+        raise ProbeError(
+            "probe.sql needs a database driver or an ORM, and this app has loaded none."
+        )
     return Queries()

@@ -6,13 +6,12 @@ app context, database connection or open transaction with the session that asked
 
 from __future__ import annotations
 
-import _contextvars
 import time
 
 from ... import adapters
 from ...adapters import support
 from ...evaluate import capture
-from ...events import calls
+from ...events import exceptions, timeline
 from ...inspect import app as process
 from ...inspect.errors import ProbeError
 from ...runtime import control, threads
@@ -20,46 +19,22 @@ from ...runtime.changes import Changes
 from ...runtime.control import Control
 from ...runtime.workspace import Workspace
 from ...shared.kinds import Kind
-from ..calls import failures, sql
+from ..calls import recorder
+from ..calls.views import Recorded
 from . import gateways
 from .messages import HttpRequest, RawResponse, Response
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
-    from types import FrameType
     from typing import Any
-
-# The last exception that the project's own code caught, in a request of ours.
-_handled: _contextvars.ContextVar[list[failures.Caught] | None]
-_handled = _contextvars.ContextVar("handled", default=None)
-
-
-class _Handlers(calls.Listener):
-    """No framework sees an exception that a view catches, to answer 500 by itself."""
-
-    def handled(self, frame: FrameType, error: BaseException) -> None:
-        last = _handled.get()
-        if last is not None and process.is_own_file(frame.f_code.co_filename):
-            ends_a_loop = isinstance(error, (StopIteration, StopAsyncIteration))
-            apps = error.__traceback__ and not threads.is_ours(error.__traceback__.tb_frame)
-            if isinstance(error, Exception) and apps and not ends_a_loop:
-                last[:] = [failures.Caught(error, "")]
-
-
-def _watch_handlers(changes: Changes) -> None:
-    try:
-        if calls.AVAILABLE:
-            calls.subscribe(changes, _Handlers())
-    except ProbeError:  # other tools hold every id; the request is worth making all the same
-        pass
 
 
 class _Job:
     def __init__(self, application: object, message: HttpRequest, stopped_by: Control) -> None:
         self._application, self._message, self.control = application, message, stopped_by
         self._evaluation = control.current.get()
-        self._output, self._recorders = capture.current.get(), sql.recorders.get()
+        self._output, self._outer = capture.current.get(), timeline.current.get()
         self._outcome: Response | BaseException | None = None
 
     def start(self, finished: Callable[[], object]) -> None:
@@ -104,20 +79,15 @@ class _Job:
                 if message.user is not None:
                     raise ProbeError(f"user= needs {support.FOR_LOGIN}; use headers=.")
                 message.headers.setdefault("host", "localhost")
-                changes.use(failures.catching)
-                _watch_handlers(changes)
+                recorder.arm(changes)
                 return self._exchange()
             finally:
                 workspace.close()
 
     def _exchange(self) -> Response:
         application, message, raw = self._application, self._message, RawResponse()
-        raised: list[failures.Caught] = []
-        handled: list[failures.Caught] = []
-        failures.probing.set(raised)
-        _handled.set(handled)
-        sql.recorders.set(self._recorders)
-        with sql.Queries() as queries:
+        events = timeline.Timeline(str(message), outer=self._outer, probing=True)
+        with events.entered():
             began = time.perf_counter()
             try:
                 if gateways.is_asgi(application):
@@ -127,13 +97,12 @@ class _Job:
             except ProbeError:
                 raise
             except Exception as error:
-                raised.append(failures.Caught(error, ""))
+                exceptions.report(error)
             ms = (time.perf_counter() - began) * 1000
+        events.finish()
         raw.status = raw.status or 500  # as a server answers for an app that does not
-        caught = next(iter(raised or (handled if raw.status >= 500 else ())), None)
-        if caught:
-            caught.request = str(message)
-        return Response(message, raw, ms, queries, caught.describe() if caught else None)
+        view = Recorded(events)
+        return Response(message, raw, ms, view.queries, view.error(raw.status))
 
 
 class _Pending:

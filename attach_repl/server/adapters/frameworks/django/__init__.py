@@ -21,7 +21,6 @@ if TYPE_CHECKING:
         Cache,
         Layer,
         ProbeRequest,
-        QueryRecorder,
         Report,
         Route,
     )
@@ -86,11 +85,6 @@ class Django(Adapter):
         from . import request as fitting
 
         fitting.prepare(request, workspace, changes)
-
-    def record_queries(self, recorder: QueryRecorder, changes: Changes) -> None:
-        from . import queries
-
-        queries.record_queries(recorder, changes)
 
     def catch_errors(self, report: Report, changes: Changes) -> None:
         from . import errors

@@ -1,0 +1,100 @@
+"""Which of a library's frames can be at fault for a query, and on whose behalf they run."""
+
+from __future__ import annotations
+
+import sys
+
+from ...events import patching, sites
+from ...events.timeline import Library, current
+from ...inspect import app
+from ...inspect.attributes import bases, class_dict, class_name, stored
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    from ...events.sites import Place, Reader
+    from ...runtime.changes import Changes
+
+_RECORDED = ("django/db/backends/", "sqlalchemy/")
+_PLUMBING = (
+    *("django/db/", "django/utils/", "django/template/", "jinja2/", "flask_sqlalchemy/"),
+    *("sqlmodel/", "peewee.py", "playhouse/", "tortoise/", "pony/", "databases/", "piccolo/"),
+    *("psycopg", "asyncpg/", "pymysql/", "aiosqlite/"),
+    *("requests/", "urllib3/", "httpx/", "httpcore/", "aiohttp/client"),
+    *("asgiref/", "anyio/", "gevent/", "eventlet/", "starlette/concurrency.py"),
+)
+_DISPATCH = (
+    *("django/core/handlers/", "django/core/servers/", "flask/app.py", "werkzeug/serving.py"),
+    *("starlette/routing.py", "starlette/middleware/", "fastapi/routing.py", "aiohttp/web_app.py"),
+)
+ROLES = {
+    "-packages/django/template/base.py": sites.LIBRARY,  # its nodes know their template's line
+    **{f"-packages/{part}": sites.RECORDED for part in _RECORDED},
+    **{f"-packages/{part}": sites.PLUMBING for part in _PLUMBING},
+    **{f"-packages/{part}": sites.DISPATCH for part in _DISPATCH},
+}
+
+
+def _definition(instance: object, member: str = "") -> Place | None:
+    """The class of that object, or one of its members, if the project has defined it."""
+    classes = bases(type(instance))
+    cls = next((one for one in classes if member in class_dict(one)), classes[0])
+    for one in (cls, classes[0]):
+        file = app.members(sys.modules.get(one.__module__)).get("__file__")
+        if file and app.is_own_file(file):
+            return file, 0, f"{class_name(one)}.{member}".rstrip(".")
+    return None
+
+
+def _template_node(frame: FrameType) -> Place | None:
+    node = stored(frame.f_locals.get("self"))
+    if node.get("token") and "origin" in node and app.is_own_file(node["origin"].name):
+        return node["origin"].name, node["token"].lineno, "<template>"
+    return None
+
+
+def _serializer_field(frame: FrameType) -> Place | None:
+    """REST framework's and marshmallow's loops over a serializer's fields."""
+    variables = frame.f_locals
+    name = variables.get("attr_name") or stored(variables.get("field")).get("field_name")
+    return _definition(variables.get("self"), name) if type(name) is str else None
+
+
+def _admin_column(frame: FrameType) -> Place | None:
+    variables = frame.f_locals
+    admin, name = stored(variables.get("cl")).get("model_admin"), variables.get("field_name")
+    return _definition(admin, name) if type(name) is str else None
+
+
+def _view(frame: FrameType) -> Place | None:
+    """A class-based view, or an admin, whose methods are all the library's."""
+    return _definition(frame.f_locals.get("self"))
+
+
+READERS: dict[str, Reader] = {
+    "render_annotated": _template_node,
+    "to_representation": _serializer_field,
+    "_serialize": _serializer_field,
+    "items_for_result": _admin_column,
+    **dict.fromkeys(("dispatch", "dispatch_request", "changelist_view", "changeform_view"), _view),
+}
+
+
+def _rendering(template: object, *_: object, **__: object) -> Library | None:
+    timeline = current.get()
+    if timeline is None or not timeline.has_calls:
+        return None
+    return Library(f"render {stored(template).get('name') or 'a template'}", sites.Site())
+
+
+def _templates(changes: Changes, module: Any) -> None:
+    patching.record(changes, module.Template, "render", _rendering)
+
+
+HOOKS: dict[str, Callable[[Changes, Any], object]] = {
+    "django.template.base": _templates,
+    "jinja2": _templates,
+}

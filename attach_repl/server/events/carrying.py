@@ -1,0 +1,117 @@
+"""Take a timeline along with work that another thread does for it.
+
+A task inherits its context by itself. A pool's thread has one of its own, so each job is wrapped as
+it is handed over. On a build with no GIL a thread inherits the context of whoever starts it, and a
+pool's thread would work for one request for good. So threads are started outside any timeline.
+"""
+
+from __future__ import annotations
+
+import _contextvars
+import sys
+
+from ..runtime import faults
+from . import patching, sites
+from .timeline import Entry, current, inside
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    from ..runtime.changes import Changes
+    from .timeline import Timeline
+
+
+def _open_timeline() -> Timeline | None:
+    timeline = current.get()
+    return None if timeline is None or timeline.finished else timeline
+
+
+def carried(job: Callable[..., object]) -> Callable[..., object]:
+    """`job`, to be run for the caller's timeline on any thread."""
+    timeline, parent, span = _open_timeline(), inside.get(), patching.within.get()
+    site = None
+    if timeline is not None:
+        with faults.contained("following a job"):
+            site = sites.here()
+
+    def run(*arguments: object, **options: object) -> object:
+        origin = site  # noqa: F841 (`sites` reads it from this frame)
+        token = patching.within.set(span)
+        try:
+            with Entry(timeline, parent):
+                return job(*arguments, **options)
+        except BaseException as error:
+            patching.hide_frame(error)
+            raise
+        finally:
+            patching.within.reset(token)
+
+    return run
+
+
+sites.carriers[:] = [carried(id).__code__]
+
+
+def carry_jobs(changes: Changes, owner: Any, name: str, position: int) -> None:
+    """That function hands a job, its argument at `position`, to another thread."""
+    original = getattr(owner, name)
+
+    def patched(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) > position and _open_timeline():
+            job = carried(arguments[position])
+            arguments = (*arguments[:position], job, *arguments[position + 1 :])
+        try:
+            return original(*arguments, **options)
+        except BaseException as error:
+            patching.hide_frame(error)
+            raise
+
+    patching.replace(changes, owner, name, patched)
+
+
+def is_projects(frame: FrameType | None) -> bool:
+    """A thread that the project starts does its request's work. One that a library starts serves
+    later requests too, and would put their events in this timeline."""
+    return frame is not None and sites.role_of(frame.f_code.co_filename) is sites.PROJECT
+
+
+def carry_threads(changes: Changes, threading: Any) -> None:
+    original = threading.Thread.start
+
+    def patched(thread: Any) -> None:
+        try:
+            if current.get() is None:
+                original(thread)
+                return
+            if _open_timeline() and is_projects(sys._getframe(1)) and "run" not in vars(thread):
+                thread.run = _once(thread, carried(thread.run))
+            with Entry(None):  # in case the thread inherits this context
+                original(thread)
+        except BaseException as error:
+            patching.hide_frame(error)
+            raise
+
+    patching.replace(changes, threading.Thread, "start", patched)
+
+
+def _once(thread: Any, job: Callable[[], object]) -> Callable[[], object]:
+    def run() -> object:
+        vars(thread).pop("run", None)
+        try:
+            return job()
+        except BaseException as error:
+            patching.hide_frame(error)
+            raise
+
+    return run
+
+
+def context_for_a_greenlet() -> _contextvars.Context:
+    """An empty context but for the caller's timeline."""
+    context = _contextvars.Context()
+    context.run(current.set, current.get())
+    context.run(inside.set, inside.get())
+    return context

@@ -1,0 +1,146 @@
+"""Log records, those below the app's level too. What the app prints does not change.
+
+A handler of ours or a lower level would change that. So `callHandlers` is watched, and when
+`isEnabledFor` says no, the message is read from its caller's frame and the answer stays no.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from ..inspect import values
+from ..runtime import faults
+from ..shared.text import cut
+from . import copies, exceptions, patching, sites
+from .timeline import EVENT_BYTES, Event, current
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    from ..runtime.changes import Changes
+
+_LONGEST = 2000
+_LEVEL_NAMES = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
+_METHODS = {"debug", "info", "warning", "error", "critical", "log"}
+
+listeners: list[Callable[[Log], object]] = []  # each gets every record of the process
+
+
+class Log(Event):
+    __slots__ = ("error", "file", "level", "line", "logger", "message", "request", "shown", "time")
+    kind = "log"
+
+    def __init__(self, logger: str, level: int, message: str, file: str, line: int) -> None:
+        super().__init__()
+        self.logger, self.level, self.message = logger, level, cut(message, _LONGEST)
+        self.file, self.line, self.time = file, line, time.time()
+        self.shown = True  # False if the app's level hid it
+        self.error: str | None = None
+        timeline = current.get()
+        is_open = timeline is not None and not timeline.finished
+        self.request = (timeline.name, timeline.id) if timeline and is_open else None
+
+    @property
+    def level_name(self) -> str:
+        return _LEVEL_NAMES.get(self.level, str(self.level))
+
+    def size(self) -> int:
+        return 2 * EVENT_BYTES + len(self.message)
+
+
+def install(changes: Changes, logging: Any) -> None:
+    call_handlers, is_enabled_for = logging.Logger.callHandlers, logging.Logger.isEnabledFor
+    own_globals = vars(logging)
+
+    def handle(logger: Any, record: Any) -> None:
+        try:
+            call_handlers(logger, record)
+        except BaseException as error:
+            patching.hide_frame(error)
+            raise
+        if listeners or current.get() or exceptions.listeners:
+            with faults.contained("recording a log record"):
+                _emitted(record)
+
+    def is_enabled(logger: Any, level: int) -> bool:
+        if is_enabled_for(logger, level):
+            return True
+        if listeners or current.get():
+            frame = sys._getframe(1)
+            if frame.f_globals is own_globals and frame.f_code.co_name in _METHODS:
+                try:
+                    _hidden(logger, level, frame)
+                except Exception as error:
+                    faults.record("recording a log record", error)
+        return False
+
+    patching.replace(changes, logging.Logger, "callHandlers", handle)
+    patching.replace(changes, logging.Logger, "isEnabledFor", is_enabled)
+
+
+def _emitted(record: Any) -> None:
+    message = vars(record).get("message")  # which a formatter has set, if any handler took it
+    if type(message) is not str:
+        message = _format(record.msg, record.args)
+    event = Log(record.name, record.levelno, message, record.pathname, record.lineno)
+    if type(record.exc_info) is tuple and record.exc_info[1] is not None:
+        event.error = values.show(record.exc_info[1])
+        if record.levelno >= 40:
+            exceptions.logged(record.exc_info[1], record.pathname)
+    _deliver(event, True)
+
+
+def _hidden(logger: Any, level: int, method: FrameType) -> None:
+    caller = method
+    while caller.f_globals is method.f_globals and caller.f_back:
+        caller = caller.f_back
+    file = caller.f_code.co_filename
+    is_projects = sites.role_of(file) is sites.PROJECT
+    if is_projects or listeners:  # a library's debug messages would swamp a timeline
+        variables = method.f_locals
+        message = _format(variables["msg"], variables["args"])
+        event = Log(logger.name, level, message, file, caller.f_lineno or 0)
+        event.shown = False
+        _deliver(event, is_projects)
+
+
+def _deliver(event: Log, to_timeline: bool) -> None:
+    if to_timeline and (timeline := current.get()):
+        timeline.add(event)
+    for listener in listeners[:]:
+        listener(event)
+
+
+def _format(message: object, arguments: Any) -> str:
+    """As `logging` would, but no `__str__` of the app's runs: that could query a database."""
+    if type(message) is not str:
+        return values.show(message, _LONGEST)
+    if type(arguments) is tuple and len(arguments) == 1 and type(arguments[0]) is dict:
+        arguments = arguments[0] if "%(" in message else arguments
+    if not arguments:
+        return message
+    if type(arguments) is dict:
+        safe: object = {key: _safe(value) for key, value in list(arguments.items())}
+    else:
+        safe = tuple(map(_safe, arguments))
+    try:
+        return message % safe
+    except (TypeError, ValueError, KeyError):
+        return f"{message} % {safe}"
+
+
+class _Described(str):
+    """Stands for an object under both `%s` and `%r`."""
+
+    __repr__ = str.__str__
+
+
+def _safe(value: object) -> object:
+    cls = type(value)
+    if cls is str or cls is int or cls is float or cls is bool:
+        return value
+    return _Described(copies.text(value))

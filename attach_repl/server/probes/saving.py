@@ -1,0 +1,28 @@
+"""Save a probe's result as a file."""
+
+from __future__ import annotations
+
+import posix
+
+from ..inspect.errors import ProbeError
+from ..shared import mounts
+
+
+def save(path: object, name: str, text: str) -> str:
+    """Write `text` at `path`, and return where that is."""
+    try:
+        given = posix.fspath(path)  # type: ignore[call-overload]
+    except TypeError:
+        given = None
+    if type(given) is not str or not given:
+        raise ProbeError(f"save() takes the path of a file, such as {name!r}.")
+    target = mounts.opened(given)
+    if not target.startswith("/"):
+        target = f"{posix.getcwd().rstrip('/')}/{target}"
+    try:
+        flags = posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC | posix.O_NONBLOCK
+        with open(posix.open(target, flags, 0o600), "wb") as file:
+            file.write(text.encode("utf-8", "backslashreplace"))
+    except OSError as error:
+        raise ProbeError(f"cannot write {target}: {error.strerror}.") from None
+    return mounts.shown(target)
