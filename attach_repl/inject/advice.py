@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import NamedTuple
 
 from .. import relayed
 from ..errors import OUT_OF_THE_SANDBOX, Failure, Kind
@@ -52,11 +51,12 @@ def ptrace_is_filtered() -> bool:
     return ptrace.is_filtered()
 
 
-class Limit(NamedTuple):
+class Limit:
     """Why the system denies ptrace, and how it can be made to allow it."""
 
-    cause: str
-    fixes: tuple[str, ...] = ()
+    def __init__(self, cause: str, fixes: tuple[str, ...] = ()) -> None:
+        self.cause = cause
+        self.fixes = fixes
 
     def fixes_that_help(self, has_remote_exec: bool = True) -> tuple[str, ...]:
         """Where there is no wake-up, ptrace reaches only a busy app that has `sys.remote_exec`."""

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Protocol
 
 from .files import Bootstrap
+
+TYPE_CHECKING = False  # importing `typing` would slow each first call
+if TYPE_CHECKING:
+    from typing import Protocol
+else:
+    Protocol = object
 
 
 class App(Protocol):

@@ -6,13 +6,11 @@ import os
 
 from .. import relayed
 from ..errors import Failure, Kind
-from ..server.shared import masking, proc
+from ..server.shared import proc
 from ..server.shared.text import cut
 from . import checks, folders, roles, runners, sandbox
 from .folders import is_within as is_within
 from .process import LINUX, Process, Table
-
-_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
 class Followed(str):
@@ -77,6 +75,8 @@ def family(target: str, exact: bool) -> list[Process]:
 
 def describe(process: Process, width: int = 150) -> str:
     """Its command; for a worker, which may have a meaningless one, its supervisor's."""
+    from ..server.shared import masking  # whose patterns take time to compile
+
     command = ([process, *roles.supervisors(process)])[-1].command or ["?"]
     program, *words = masking.mask_command(command)
     text = " ".join(" ".join([os.path.basename(program), *words]).split())
@@ -98,7 +98,7 @@ def _is_in_container(process: Process) -> bool:
     """A rootless container's processes are the user's too, but are reached through its engine."""
     if proc.link(process.pid, "ns/pid") == proc.link("self", "ns/pid"):
         return False
-    marks = [mark for mark in _CONTAINER_MARKS if proc.has_file(process.pid, mark)]
+    marks = [mark for mark in proc.CONTAINER_MARKS if proc.has_file(process.pid, mark)]
     # If we are in a container ourselves, a sandbox in it has our own mark.
     return any(not proc.sees(process.pid, mark) for mark in marks)
 

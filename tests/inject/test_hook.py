@@ -14,6 +14,7 @@ from lib.targets import plain_environ, wait_for
 from support import COMMAND, Repl, descriptors, need, need_root, threads
 
 from attach_repl.inject.hook import environment, pth
+from attach_repl.server.shared import proc
 from attach_repl.target import prefix
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="seccomp is Linux's")
@@ -270,7 +271,7 @@ def test_what_enable_refuses(repl, scratch, monkeypatch):
 
     (scratch / "usr/lib/python3.12/site-packages").mkdir(parents=True)
     system = environment.Environment(str(scratch / "usr"))
-    monkeypatch.setattr(environment, "_CONTAINER_MARKS", [scratch / "container"])
+    monkeypatch.setattr(proc, "CONTAINER_MARKS", [scratch / "container"])
     assert "system-wide" in system.refusal(os.geteuid()).message
     (scratch / "container").touch()
     assert system.refusal(os.geteuid()) is None

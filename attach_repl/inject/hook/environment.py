@@ -7,10 +7,9 @@ import os
 import re
 
 from ...errors import Failure, Kind
-from ...server.shared import unix
+from ...server.shared import proc, unix
 from . import pth
 
-_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 # The first is Debian's own Python's; the others are those of all other environments.
 _SITE_FOLDERS = ("local/lib/{}/dist-packages", "lib/{}/site-packages", "lib64/{}/site-packages")
 
@@ -45,7 +44,7 @@ class Environment:
                 Kind.USAGE,
                 f"{self.prefix} is no environment of CPython 3.10 or later, as it must be.",
             )
-        if not (self.is_virtual or any(map(os.path.exists, _CONTAINER_MARKS))):
+        if not (self.is_virtual or any(map(os.path.exists, proc.CONTAINER_MARKS))):
             return Failure(
                 Kind.REFUSED,
                 f"{self.prefix} is a system-wide Python, and every program on it would get the "

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")  # files that Docker and Podman add
 _NO_LIMIT = 1 << 62
 _EXITING = 0x4  # PF_EXITING, among a task's flags
 _FORKED = 0x40  # PF_FORKNOEXEC
