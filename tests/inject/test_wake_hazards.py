@@ -107,6 +107,8 @@ def test_a_socket_with_a_timeout_is_passed_over(script, repl):
 def test_a_socket_with_a_timeout_is_not_stopped_even_as_the_last_resort(script, repl):
     target = script(RECEIVE_WITH_A_TIMEOUT + "    print('ready'); receive()", "3.12")
     target.wait_until_asleep()
+    with Memory(target.pid) as memory:
+        assert not Waker(memory).has_a_thread_to_stop()
     assert is_not_reached(repl, target)
 
 
@@ -216,6 +218,7 @@ def test_nothing_is_collected_while_the_woken_thread_runs_a_script(
     (scratch / "ticket").touch()
     with Memory(target.pid) as memory:
         waker = Waker(memory)
+        assert waker.has_a_thread_to_stop()
         wait_for(lambda: waker.start_thread(f"{scratch}/script", f"{scratch}/ticket", 0))
     wait_for((scratch / "ticket").read_text)
     target.type("\n")

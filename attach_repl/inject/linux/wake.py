@@ -10,6 +10,7 @@ from __future__ import annotations
 import _socket
 import os
 import sys
+import time
 
 from ...server.shared import proc
 from . import Unsupported, arch, choice, jobs, libc, ptrace, transfers, waits
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Unsupported", "Waker"]
 
+_LOOKS_FOR = 0.5
 _PYTHONS_HEADROOM = 256 << 10  # of stack, for an evaluation on the main thread
 
 
@@ -57,6 +59,15 @@ class Waker:
         state = self._memory.read(runtime.start, len(runtime))
         at = max(state.find(flag + script + b"\0") for flag in (b"\1\0\0\0", b"\0\0\0\0"))
         return runtime.start + at if at >= 0 else 0
+
+    def has_a_thread_to_stop(self) -> bool:
+        """For `doctor`. It only reads, for a moment, since threads come and go from their waits."""
+        give_up = time.monotonic() + _LOOKS_FOR
+        while self._chooser.choose(Stacks(self._memory, self._libc)) is None:
+            if time.monotonic() > give_up:
+                return False
+            time.sleep(0.01)
+        return True
 
     def start_thread(self, script: str, ticket: str, flag: int) -> bool:
         """Have a new thread run the file `script`, if it can clear that pending `flag` (or 0).
