@@ -6,6 +6,7 @@ import pwd
 import stat
 import sys
 
+from . import relayed
 from .errors import Failure, Kind
 
 _MOVE = "Set ATTACH_REPL_DIR to a private folder that you can write."
@@ -23,6 +24,8 @@ def _host_name() -> str:
     takes a new one from each network."""
     if sys.platform == "darwin":
         return "mac"
+    if relayed.container:  # the containers of a pod share their name and /dev/shm, but not PIDs
+        return f"pids-{os.stat('/proc/self/ns/pid').st_ino}"
     return os.uname().nodename.replace("/", "_").lstrip(".") or "host"
 
 

@@ -6,6 +6,7 @@ import os
 import time
 
 from ..errors import Failure, Kind
+from ..server.shared import mounts
 from ..server.shared.messages import About, Outcome, Status
 from ..target import roles
 from ..target.process import Process, Table
@@ -60,9 +61,10 @@ class Sources:
         saved, path = self._last_save()
         if not saved:
             return ""
+        name = mounts.to_host(mounts.here, path) or os.path.relpath(path, self._worker.cwd or "/")
         return (
-            f"{os.path.relpath(path, self._worker.cwd or '/')} was saved after process "
-            f"{self._worker.pid} started, and the app has not reloaded: it may run the old code."
+            f"{name} was saved after process {self._worker.pid} started, and the app has not "
+            "reloaded: it may run the old code."
         )
 
     def _last_save(self) -> tuple[float, str]:

@@ -6,7 +6,7 @@ only one holder of a socket that a supervisor shares with its workers.
 
 from __future__ import annotations
 
-import socket
+import _socket  # `socket` would add a third to the imports of a relay in a container
 import struct
 
 from ..server.shared import proc
@@ -23,8 +23,8 @@ class Listening:
         network = proc.link(pid, "ns/net")
         if network not in self._tables:
             self._tables[network] = {
-                **_read(pid, "net/tcp", socket.AF_INET),
-                **_read(pid, "net/tcp6", socket.AF_INET6),
+                **_read(pid, "net/tcp", _socket.AF_INET),
+                **_read(pid, "net/tcp6", _socket.AF_INET6),
             }
         return self._tables[network]
 
@@ -45,6 +45,6 @@ def _read(pid: int | str, name: str, family: int) -> dict[str, tuple[str, int, i
             break
         address, port = local.split(":")
         words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
-        host = socket.inet_ntop(family, struct.pack(f"={len(words)}I", *words))
+        host = _socket.inet_ntop(family, struct.pack(f"={len(words)}I", *words))
         found[f"socket:[{inode}]"] = host, int(port, 16), int(uid)
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shutil
 import statistics
@@ -10,10 +11,11 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
-from . import idle_target, toolchain
+from . import containers, idle_target, toolchain
 from .bench_tools import Bench, NoAnswer, Tool, interleaved
 from .targets import Target, fetch, free_port
 
@@ -75,6 +77,35 @@ def followed(bench: Bench, rounds: int) -> Iterator[Row]:
         times = interleaved({"floor": bench.floor, **jobs}, rounds)
     for name in targets:
         yield f"warm call by {name}", "5 x", _ratio(times, name), ""
+
+
+def container(bench: Bench, rounds: int) -> Iterator[Row]:
+    def row(client: str, environ: dict[str, str]) -> Row:
+        ways = {"name": ["--container=web", "."], "port": [f":{port}"], "folder": [project]}
+        jobs = {
+            name: partial(bench.ours, *way, "state", expect="{'hits': 0}")
+            for name, way in ways.items()
+        }
+        jobs["exec"] = lambda: bench.run([client, "exec", "shop", "true"])[0]
+
+        def in_quiet(job: Callable[[], float]) -> float:
+            time.sleep(0.5)  # the engine is still ending the exec of the call before
+            return job()
+
+        with mock.patch.dict(bench.environ, environ):
+            times = interleaved({k: partial(in_quiet, job) for k, job in jobs.items()}, rounds)
+        ours = ", ".join(f"by {name} {_ratio(times, name, 'exec')}" for name in ways)
+        bare = f"`{client} exec true` ({(times['exec'] or 0) * 1000:.0f} ms)"
+        return f"warm call into a container, against {bare}", "1.3 x", ours, ""
+
+    if os.geteuid() != 0:
+        yield "warm call into a container", "1.3 x", "not measured: it needs root", ""
+        return
+    with containers.engine() as engine, containers.django(engine, "shop") as (project, port):
+        time.sleep(10)  # a worker that has just started is given time to finish its imports
+        yield row("podman", engine.environ)
+        with engine.service() as environ:
+            yield row("docker", engine.environ | environ)
 
 
 def first(bench: Bench, rounds: int) -> Iterator[Row]:
@@ -254,6 +285,7 @@ def hook(bench: Bench, rounds: int) -> Iterator[Row]:
 ROWS = [
     warm,
     followed,
+    container,
     first,
     round_trip,
     pause,

@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import debian, toolchain
-from .targets import NEEDS_OPT_IN, Target, plain_environ, wait_for
+from .targets import NEEDS_OPT_IN, Target, fetch, free_port, plain_environ, wait_for
 
 PYTHON = "/opt/venv/bin/python"  # in the image, and not on its PATH
 ROOTLESS_UID = 65534
@@ -68,12 +68,12 @@ def install() -> None:
 def seccomp_profile() -> Path:
     """Docker's default profile, from Debian's package of Docker's source."""
 
-    def fetch(folder: Path) -> None:
+    def download(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as files:
             debian.unpack(debian.STABLE, ["golang-github-docker-docker-dev"], Path(files))
             shutil.copy(next(Path(files).glob("**/profiles/seccomp/default.json")), folder)
 
-    return debian.built("seccomp", debian.STABLE, fetch) / "default.json"
+    return debian.built("seccomp", debian.STABLE, download) / "default.json"
 
 
 @functools.cache
@@ -111,6 +111,7 @@ def _pack_image(path: Path, python: Path, environment: Path) -> None:
 
         for source in [python, library, *sorted(shared)]:
             archive.add(source, filter=wanted)
+        archive.add(shutil.which("true") or "", "usr/bin/true")  # for the benchmark's bare exec
         for name in ("django", "asgiref", "sqlparse"):
             inside = f"opt/venv/{packages.relative_to(environment)}/{name}"
             archive.add(packages / name, inside, filter=wanted)
@@ -245,3 +246,31 @@ def engine(rootless: bool = False) -> Iterator[Engine]:
             started.stop()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def django(engine: Engine, name: str) -> Iterator[tuple[Path, int]]:
+    """A read-only container that runs Django's server from a mounted folder, as compose would.
+
+    Gives that folder and the published port. The server's log must stay free of tracebacks.
+    """
+    with tempfile.TemporaryDirectory(prefix="ar") as scratch:
+        Path(scratch).chmod(0o755)
+        project = shutil.copytree(
+            toolchain.ROOT / "tests/apps/django", Path(scratch).resolve() / "shop"
+        )
+        with open(project / "mysite/settings.py", "a") as settings:
+            settings.write('DATABASES["default"]["NAME"] = "/data/db.sqlite3"\n')
+        for path in [project, *project.rglob("*")]:
+            os.chown(path, engine.uid, engine.uid)
+        port = free_port()
+        options = ["--volume", f"{project}:/srv/code", "--workdir", "/srv/code"]
+        options += ["--publish", f"127.0.0.1:{port}:8000", "--tmpfs", "/data"]
+        options += ["--read-only", "--read-only-tmpfs=false"]
+        options += ["--label", "com.docker.compose.service=web"]
+        options += ["--label", f"com.docker.compose.project.working_dir={project}"]
+        command = ["manage.py", "runserver", "0.0.0.0:8000"]
+        with engine.container(name, options, command, toolchain.MAIN):
+            wait_for(lambda: fetch(port, "/ready")[0] == 200, lambda: engine("logs", name), 90)
+            yield project, port
+            assert "Traceback" not in engine("logs", name)

@@ -10,22 +10,19 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import textwrap
 import time
-from pathlib import Path
 
 import pexpect
 import psutil
 import pytest
 from lib import containers, toolchain
-from lib.targets import fetch, free_port, wait_for
+from lib.targets import wait_for
 from mcp import Client, StdioServerParameters
-from support import APPS, COMMAND, Repl, need, need_root, needs_wake
+from support import COMMAND, Repl, need, need_root, needs_wake
 
 pytestmark = needs_wake
 IDLE = "import time\ncounter = 3\nprint('ready')\ntime.sleep(3600)\n"
-RUNSERVER = ["manage.py", "runserver", "0.0.0.0:8000"]
 SPIN = "open('/app/began', 'w').close()\nwhile True: pass"
 
 
@@ -89,28 +86,6 @@ def run(podman, project):
         yield start
 
 
-@contextlib.contextmanager
-def django(engine, name):
-    """A read-only container that runs Django's server from a mounted folder, as compose would."""
-    with tempfile.TemporaryDirectory(prefix="ar") as scratch:
-        Path(scratch).chmod(0o755)
-        project = shutil.copytree(APPS / "django", Path(scratch).resolve() / "shop")
-        with open(project / "mysite/settings.py", "a") as settings:
-            settings.write('DATABASES["default"]["NAME"] = "/data/db.sqlite3"\n')
-        for path in [project, *project.rglob("*")]:
-            os.chown(path, engine.uid, engine.uid)
-        port = free_port()
-        options = ["--volume", f"{project}:/srv/code", "--workdir", "/srv/code"]
-        options += ["--publish", f"127.0.0.1:{port}:8000", "--tmpfs", "/data"]
-        options += ["--read-only", "--read-only-tmpfs=false"]
-        options += ["--label", "com.docker.compose.service=web"]
-        options += ["--label", f"com.docker.compose.project.working_dir={project}"]
-        with engine.container(name, options, RUNSERVER, toolchain.MAIN):
-            wait_for(lambda: fetch(port, "/ready")[0] == 200, lambda: engine("logs", name), 90)
-            yield project, port
-            assert "Traceback" not in engine("logs", name)
-
-
 def answers_and_follows_a_save(repl, project, port, name):
     ways = [f":{port}"], [project], ["--container", name, "."], ["--container", "web", ":8000"]
     for way in ways * 2:  # the second time by the remembered route
@@ -127,7 +102,7 @@ def answers_and_follows_a_save(repl, project, port, name):
 
 
 def test_django_in_a_rootful_container(podman, repl):
-    with django(podman, "shop-web-1") as (project, port):
+    with containers.django(podman, "shop-web-1") as (project, port):
         status = repl.value(project, "open('/proc/self/status').read()")
         assert "CapEff:\t00000000a80425fb" in status and "Seccomp:\t2" in status  # Docker's
         answers_and_follows_a_save(repl, project, port, "shop-web-1")
@@ -147,7 +122,10 @@ def test_django_in_a_rootful_container(podman, repl):
 
 
 def test_django_in_a_rootless_container(scratch, wheel):
-    with new_engine(rootless=True) as engine, django(engine, "shop_web_1") as (project, port):
+    with (
+        new_engine(rootless=True) as engine,
+        containers.django(engine, "shop_web_1") as (project, port),
+    ):
         os.chown(scratch, engine.uid, engine.uid)
         repl = client_of(engine, scratch / "state", wheel, cwd="/", **engine.as_owner)
         answers_and_follows_a_save(repl, project, port, "shop_web_1")
@@ -162,7 +140,7 @@ def test_django_in_a_rootless_container(scratch, wheel):
 
 
 def test_the_docker_client_against_podmans_service(podman, repl):
-    with django(podman, "docked") as (project, port), podman.service() as environ:
+    with containers.django(podman, "docked") as (project, port), podman.service() as environ:
         repl.environ.update(environ)
         answers_and_follows_a_save(repl, project, port, "docked")
         assert "in container docked" in repl("ls").out
@@ -322,6 +300,36 @@ def test_code_for_a_stopped_app_is_withdrawn(run, repl, project, podman):
     os.kill(pid, signal.SIGCONT)
     assert call.code == 4 and "is stopped" in call.err and "No code ran" in call.err, call
     assert repl.value(project, "counter") == 3
+
+
+def test_a_paused_container(run, repl, project, podman):
+    run()
+    program = """if True:
+        import attach_repl
+        app = attach_repl.connect(".", attach_timeout=8, container="app")
+        input("connected\\n")
+        print(app.eval("1", check=False).error.message)
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], env=repl.environ, **pipes) as api:
+        assert api.stdout.readline() == "connected\n"
+        podman("pause", "app")
+        message = api.communicate("\n", timeout=90)[0]
+    call = repl("--container=app", ".", "1")
+    podman("unpause", "app")
+    assert "container app does not answer" in message and "The code may have begun" in message
+    assert (call.code, call.err) == (4, "attach-repl: container app is paused. Unpause it.\n")
+
+
+def test_containers_that_share_their_name_and_memory_as_in_a_pod(run, repl):
+    run("first")
+    shared = ["--ipc", "container:first", "--uts", "container:first"]
+    run("second", *shared, source=IDLE.replace("3\n", "4\n"))
+    for name, counter in [("first", 3), ("second", 4)] * 2:
+        call = repl("--container", name, "1", "--session=s", "counter")
+        assert (call.out, call.err) == (f"=> {counter}\n", "")
+    sockets = "[n for _, _, names in os.walk('/dev/shm') for n in names if n.endswith('.sock')]"
+    assert repl.value("--container=first", "1", sockets) == ["1.sock", "1.sock"]
 
 
 def test_the_dev_rule(run, repl, project, scratch, execs):

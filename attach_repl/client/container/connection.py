@@ -24,8 +24,9 @@ def reach(pipe: Pipe, exact: bool, deadline: float) -> Reached:
     found = pipe.call("reach", pipe.route.target, exact, seconds, seconds=seconds)
     pipe.begin_stream()
     folder = pipe.route.folder_on_host(found["cwd"])
-    described = audit.process(found["pid"], found["started"], found["program"], folder)
-    connection = RelayedConnection(pipe, found["pid"], found["build"], described)
+    pid = int(found["pid"])
+    described = audit.process(pid, int(found["started"]), found["program"], folder)
+    connection = RelayedConnection(pipe, pid, found["build"], described)
     reached = Reached(connection, folder, [_note(*note) for note in found["notes"]])
     reached.may_supervise = found["may_supervise"]
     reached.reload_is_due = connection.reload_is_due if found["reloads"] else pipe.has_ended

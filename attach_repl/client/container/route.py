@@ -54,7 +54,7 @@ class Route:
         for command in ("detach", "doctor"):
             advised = f"`attach-repl {command}"
             message = message.replace(advised, f"{advised} --container {self.name}")
-        return message
+        return message.replace("Give the PID of one", f"Give --container {self.name} and one's PID")
 
 
 def key(target: str, container: str) -> str:

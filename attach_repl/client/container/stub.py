@@ -44,9 +44,12 @@ def _become_the_apps_user(pid: int) -> None:
     everyone = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
     for ids in map(_ids, [pid] if pid else filter(_is_python, everyone)):
         if ids and ids[0] != 0:
-            os.setgroups([])
-            os.setgid(ids[1])
-            os.setuid(ids[0])
+            try:
+                os.setgroups([])
+                os.setgid(ids[1])
+                os.setuid(ids[0])
+            except PermissionError:  # the owner check will say that the app is another user's
+                pass
             return
 
 
@@ -70,7 +73,7 @@ def _unpack(folder: str, copy: str) -> None:
     """The copy appears whole or not at all, whoever else is unpacking it just now."""
     os.write(1, _WANTED)
     files = marshal.load(sys.stdin.buffer)
-    draft = copy + "." + str(os.getpid())
+    draft = copy + "." + os.urandom(4).hex()
     try:
         for name, content in files.items():
             os.makedirs(os.path.dirname(draft + "/" + name), exist_ok=True)

@@ -8,6 +8,7 @@ import re
 from functools import cached_property
 from typing import Any
 
+from ...errors import Failure, Kind
 from ...server.shared import devrule
 from .. import checks
 from .engine import Engine, Rejected
@@ -42,7 +43,7 @@ class Container:
             int(binding["HostPort"]): int(port.removesuffix("/tcp"))
             for port, bindings in (described["NetworkSettings"].get("Ports") or {}).items()
             for binding in bindings or ()
-            if port.endswith("/tcp")
+            if port.endswith("/tcp") and binding["HostPort"]
         }
 
     @cached_property
@@ -86,14 +87,19 @@ class Container:
 
 
 def running(engine: Engine) -> list[Container]:
-    ids = engine.ask("ps", "--quiet", "--no-trunc").split()
+    states = ["--filter=status=running", "--filter=status=paused"]
+    ids = engine.ask("ps", "--quiet", "--no-trunc", *states).split()
     try:
         text = engine.ask("container", "inspect", *ids) if ids else "[]"
     except Rejected as rejected:  # one has just been removed, and the others are described
         if not rejected.output.strip():
             raise
         text = rejected.output
-    found = [Container(engine, one) for one in json.loads(text) if not one.get("IsInfra")]
+    try:
+        found = [Container(engine, one) for one in json.loads(text) if not one.get("IsInfra")]
+    except (ValueError, KeyError, TypeError) as error:
+        message = f"{engine.name} describes its containers in a form that we cannot read: {error!r}"
+        raise Failure(Kind.ATTACH, message) from None
     published = {f"container:{one.id}": one.ports for one in found}
     for one in found:
         one.ports = one.ports or published.get(one.network, {})

@@ -16,6 +16,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from ...errors import Failure, Kind
+from ...server.shared import unix
 from ...server.shared.devrule import is_loopback
 from ...state import invoking_uid
 
@@ -97,8 +98,7 @@ def _is_podman(docker: str) -> bool:
     """Is this `docker` a link to Podman, or the script of the podman-docker package?"""
     if "podman" in os.path.basename(os.path.realpath(docker)):
         return True
-    with open(docker, "rb") as file:
-        start = file.read(1000)
+    start = unix.read(docker, 1000)
     return start.startswith(b"#!") and b"/podman " in start
 
 
