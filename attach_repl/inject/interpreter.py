@@ -17,6 +17,7 @@ class Interpreter:
         self.pid = app.pid
         self.uid = app.uid
         self.exe = app.exe
+        self.app = app
         self.version = version  # such as "3.14t"; empty where only the executable itself can tell
         self.readable = readable  # whether the system lets us at its memory
 

@@ -72,6 +72,11 @@ def check(target: Interpreter) -> bool:
         raise Denied
     if not target.has_remote_exec:
         raise Closed(f"Python {target.version} has no sys.remote_exec")
+    # The target opens the script with its own `open`, and logs a failure. We cannot see whether a
+    # fake file system is in force just now, so it is enough that one is installed.
+    site = f"{target.app.prefix}/lib/python{target.version or target.app.python}/site-packages"
+    if os.path.isdir(f"{site}/pyfakefs"):
+        raise Closed("pyfakefs is installed, and could hide the script of sys.remote_exec")
     if target.version == _OURS or (not target.version and _is_ours(target.exe)):
         return False
     if target.uid != os.geteuid():  # root must not run a file that the user can change

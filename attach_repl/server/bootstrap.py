@@ -10,6 +10,7 @@ import _imp
 import sys
 
 __package__ = "_attach_repl"  # how our frames are told from the app's
+RAISED_BY = 1_000_000_000
 
 
 def unpatched(name: str) -> "Any":
@@ -31,48 +32,105 @@ def report(posix: "Any", ticket: bytes, line: str) -> None:
         pass
 
 
+def load_code(posix: "Any", path: str, folder: str) -> "Any":
+    """The compiled code of one of our files, from its bytecode cache if that is there."""
+
+    def read(path: str) -> bytes:
+        """`io` may have been replaced by a fake file system."""
+        fd = posix.open(path, posix.O_RDONLY)
+        try:
+            return bytes(posix.read(fd, posix.fstat(fd).st_size))
+        finally:
+            posix.close(fd)
+
+    files = sys.modules["_frozen_importlib_external"].SourceFileLoader("", path)
+    files.get_data = read
+    code = files.get_code("")
+    # By this name, coverage and debuggers know it for no code of the project's.
+    vars(_imp)["_fix_co_filename"](code, f"<builtin attach_repl{path[len(folder) :]}>")
+    return code
+
+
 def start(posix: "Any", thread: "Any", config: "Config") -> str:
     """Load the server unless it is loaded, and have it listen. Returns the line for the ticket."""
     # Every version shares this dict. It has each loaded build's `ours`, by its name; a lock for
     # each pid; and under "running", the name of the build that listens.
     servers = vars(sys).setdefault("_attach_repl", {})
-    with servers.setdefault(
-        posix.getpid(), thread.allocate_lock()
-    ):  # a fork leaves the old one held
+    lock = servers.setdefault(posix.getpid(), thread.allocate_lock())  # a fork leaves one held
+    with lock:
         key = servers.get("running") or config["build"]
         if key not in servers:
-            path = config["package"].decode(sys.getfilesystemencoding(), "surrogateescape")
-            path += "/loader.py"
-            source = sys.modules["_frozen_importlib_external"].SourceFileLoader("loader", path)
+            folder = config["package"].decode(sys.getfilesystemencoding(), "surrogateescape")
+            path = f"{folder}/loader.py"
             scope: Any = {"__name__": "loader", "__package__": __package__, "__file__": path}
-            exec(source.get_code("loader"), scope)
-            scope["begin"](key, posix=posix, _thread=thread)
+            exec(load_code(posix, path, folder), scope)
+            scope["begin"](key, load_code, posix=posix, _thread=thread)
             servers[key] = scope["ours"]
         return str(servers[key](config["entry"]).start(config))
 
 
+def hold_collector(holding: bool) -> None:
+    """Keep collections off our threads, as runtime/collector.py does once it is loaded."""
+    gc = unpatched("gc")
+    holders = vars(sys).setdefault("_attach_repl", {}).setdefault("holders", set())
+    (holders.add if holding else holders.discard)(hold_collector)
+    threshold = gc.get_threshold()[0]
+    if holding and 0 < threshold < RAISED_BY:
+        gc.set_threshold(threshold + RAISED_BY)
+    if not holders and threshold > RAISED_BY:
+        gc.set_threshold(threshold - RAISED_BY)
+
+
 def load_and_report(posix: "Any", thread: "Any", config: "Config") -> None:
-    try:
-        line = start(posix, thread, config)
-    except BaseException as error:
-        line = f"failed {type(error).__name__}: {error}"
-    report(posix, config["ticket"], line)
+    def load(*_: object) -> None:
+        try:
+            line = start(posix, thread, config)
+        except BaseException as error:
+            line = f"failed {type(error).__name__}: {error}"
+        report(posix, config["ticket"], line)
+
+    def load_untraced(*_: object) -> None:
+        sys.setprofile(None)
+        load()
+
+    # Tools that watch every thread see nothing of what a profiler's callback does.
+    monitoring = getattr(sys, "monitoring", None)
+    if monitoring and any(map(monitoring.get_tool, range(6))):
+        sys.setprofile(load_untraced)
+        sys.getprofile()  # any call is an event for it
+    else:
+        load()
+    hold_collector(False)
 
 
 def arrive(config: "Config") -> None:
+    started = False
     try:
-        # The wake-up pauses the collector for our first lines: see inject/linux/jobs.py. End that
-        # before anything releases the GIL, or a fork could inherit the pause.
-        if "gc_paused" in globals():
-            unpatched("gc").enable()
-            del globals()["gc_paused"]
-        posix = unpatched("posix")
-        posix.close(posix.open(config["ticket"], posix.O_WRONLY | posix.O_NONBLOCK))
+        try:
+            hold_collector(True)
+        finally:
+            # The wake-up pauses the collector until here: see inject/linux/jobs.py. End that
+            # before anything releases the GIL, or a fork could inherit the pause.
+            if "gc_paused" in globals():
+                unpatched("gc").enable()
+                del globals()["gc_paused"]
+        started = start_thread(unpatched("posix"), unpatched("_thread"), config)
     except Exception:
-        return
+        pass
+    finally:
+        if not started:
+            hold_collector(False)
+
+
+def start_thread(posix: "Any", thread: "Any", config: "Config") -> bool:
+    """Raises OSError if the bootstrap has expired."""
+    posix.close(posix.open(config["ticket"], posix.O_WRONLY | posix.O_NONBLOCK))
+    # `sys.remote_exec` lands in the newest interpreter. The other ways in need not ask.
+    if not getattr(thread, "_is_main_interpreter", lambda: True)():
+        report(posix, config["ticket"], "subinterpreter")
+        return False
     report(posix, config["ticket"], "arrived")
     try:
-        thread = unpatched("_thread")
         apps_size = thread.stack_size(8 << 20)
         try:
             thread.start_new_thread(load_and_report, (posix, thread, config))
@@ -80,6 +138,8 @@ def arrive(config: "Config") -> None:
             thread.stack_size(apps_size)
     except Exception as error:
         report(posix, config["ticket"], f"failed {type(error).__name__}: {error}")
+        return False
+    return True
 
 
 TYPE_CHECKING = False

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import posix
 import sys
+import time
 
 from .evaluate import names
 from .net.listener import Listener
 from .net.service import Service
-from .runtime import changes, faults, threads
+from .runtime import changes, collector, faults, threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ _servers: dict[object, object] = vars(sys)[
     "_attach_repl"
 ]  # the bootstrap's, shared by all versions
 _build = __file__.split("/")[-2]  # our copy's folder is named for it
+_EMBEDDER_WAITS = 30.0
 _listener: Listener | None = None
 in_forked_child: list[Callable[[], object]] = []  # `run` starts the child's own server from here
 
@@ -61,18 +64,36 @@ def _forget(listener: Listener) -> None:
     if _listener is listener:
         _listener = None
         _servers.pop("running", None)
-        atexit.unregister(_at_exit)
+        if len(threads.alive) <= 1:  # else stuck code may outlive us
+            atexit.unregister(_at_exit)
 
 
 def _at_exit() -> None:
     if _listener:
         _listener.remove_files()
         changes.undo_all(at_exit=True)
+    if not sys.orig_argv:
+        _end_our_threads()
+
+
+def _end_our_threads() -> None:
+    """A program that embeds Python may start it again, and a thread that woke then would crash it.
+
+    `python` itself needs no such wait: its process ends with the interpreter.
+    """
+    if _listener:
+        _listener.hang_up()
+    deadline = time.monotonic() + _EMBEDDER_WAITS
+    while threads.alive and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 def _after_fork() -> None:
     """The child has none of our threads, and must hold none of our sockets open."""
     with faults.contained("leaving a forked child"):
+        threads.alive.clear()
+        collector.release_others()
+        collector.release(_thread.get_ident())  # if evaluated code has forked
         changes.undo_in_child()
         if listener := _listener:
             listener.close_descriptors()

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 PACKAGE = "_attach_repl"
+_FOLDER = __file__.rpartition("/")[0]
 _UNPATCHED = ("posix", "time", "_thread", "select")
 
 _machinery: "Any" = sys.modules["_frozen_importlib"]
 _files: "Any" = sys.modules["_frozen_importlib_external"]
 _private: "dict[str, Any]" = {}
+_load_code: "Any" = None  # the bootstrap's
 _importing: "list[int]" = []
 _unfinished: "dict[tuple[int, str], Any]" = {}
 
@@ -37,10 +39,12 @@ _PATH = [
 ]
 
 
-def begin(build: str, **unpatched: object) -> None:
+def begin(build: str, load_code: "Any", **unpatched: object) -> None:
+    global _load_code
+    _load_code = load_code
     _private.update(unpatched)
     _private[PACKAGE] = package = type(sys)(PACKAGE)
-    package.__path__ = [__file__.rpartition("/")[0]]
+    package.__path__ = [_FOLDER]
     # Like the hooks of `lifecycle`, these cannot be unregistered, and do nothing once we are gone.
     _private["posix"].register_at_fork(
         before=lambda: _before_fork(build), after_in_child=_importing.clear
@@ -90,7 +94,10 @@ _BUILTINS = {**vars(builtins), "__import__": _import}
 class _GuardedLoader(_files.SourceFileLoader):  # type: ignore[misc]
     def exec_module(self, module: object) -> None:
         vars(module)["__builtins__"] = _BUILTINS
-        exec(self.get_code(self.name), vars(module))
+        if self.path.startswith(_FOLDER):
+            exec(_load_code(_private["posix"], self.path, _FOLDER), vars(module))
+        else:
+            exec(self.get_code(self.name), vars(module))
 
 
 def _module(name: str) -> "Any":

@@ -208,6 +208,8 @@ def prepare() -> None:
     wanted += [(program, name) for name in ("bwrap", "npm", "make")]
     wanted += [(environment, "runners"), (environment, "poetry")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
+    wanted += [(environment, "fragile", version) for version in ("3.11", "3.12", MAIN)]
+    wanted += [(environment, f"sqlalchemy{series}", "3.11") for series in (14, 20)]
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
     wanted += [(environment, "psycopg2"), (debian.python_on_new_glibc, "3.12"), (guest.image,)]
     wanted += [(musl.idle, loop) for loop in LOOPS]

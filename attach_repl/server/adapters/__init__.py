@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import TypeVar
 
+    from ..runtime.green import Hub
+
     T = TypeVar("T")
 
 # For each module that shows a library's use: a class that the real module has and a mock of it
@@ -26,6 +28,7 @@ _SIGNS = {
     "django.conf": ("LazySettings", "frameworks.django"),
     "flask": ("Flask", "frameworks.flask"),
     "gevent.hub": ("Hub", "servers.gevent"),
+    "eventlet.hubs.hub": ("BaseHub", "servers.eventlet"),
     "starlette.applications": ("Starlette", "frameworks.starlette"),
     "aiohttp.web": ("Application", "frameworks.aiohttp"),
     "sqlalchemy": ("Column", "storage.sqlalchemy"),
@@ -82,6 +85,11 @@ def collect(hook: Callable[[Adapter], Iterable[T] | None]) -> list[T]:
 def applications() -> list[object]:
     found = collect(lambda adapter: adapter.applications())
     return found or collect(lambda adapter: adapter.fallback_applications())
+
+
+def hub() -> Hub | None:
+    """The hub that runs a monkey-patched app's greenlets."""
+    return next(iter(collect(lambda adapter: adapter.hubs())), None)
 
 
 def any_has(hook: Callable[..., object]) -> bool:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     from ..runtime.changes import Changes
+    from ..runtime.green import Hub
     from ..runtime.workspace import Workspace
     from ..shared.devrule import Facts
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     Route = tuple[Iterable[str] | None, str, object, object]  # methods, path, name, view
     Layer = tuple[str, object]  # its kind, such as "middleware", and the live object
     Report = Callable[[BaseException, str], None]  # takes the exception and "GET /path"
-    Spawn = Callable[[Callable[[], object]], object]
 
     class ProbeRequest(Protocol):
         """What `probe.request` is about to send. Header names are in lower case."""
@@ -94,6 +94,10 @@ class Adapter(Hints):
         """The names that `lookup` knows."""
         return ()
 
+    def hubs(self) -> Iterable[Hub]:
+        """If the library has monkey-patched the app: the hub on which code must then run."""
+        return ()
+
     def enter(self, workspace: Workspace, changes: Changes) -> None:
         """Before an evaluation, on its session's thread. `changes` are undone after it."""
 
@@ -105,10 +109,6 @@ class Adapter(Hints):
 
     def served(self) -> Iterable[object]:
         """The WSGI or ASGI callables that servers hand their requests to."""
-        return ()
-
-    def spawner(self) -> Iterable[Spawn]:
-        """What starts a job as the app starts a request, if that is not on a thread."""
         return ()
 
     def prepare(self, request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:

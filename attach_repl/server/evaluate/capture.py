@@ -12,12 +12,13 @@ import _io
 import _thread
 import _weakref
 import sys
-import time
 
-from ..runtime import threads
+from ..inspect import app
+from ..runtime import control, threads
 from ..runtime.changes import Changes, Shared
 from ..shared import protocol
 from ..shared.messages import Stderr, Stdout
+from . import sysmodule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Output:
         self.closed = False
         self.dropped = 0
         self.chars_left = cap or _NO_CAP  # what has not been sent yet
+        self.redirected: dict[str, Any] = {}  # what the code has assigned to `sys.stdout` and so on
         self.streams: dict[str, _Stream] = {}  # made when first used
         self._held_back = cap // 4
         self._waiting: list[list[str]] = []  # stream and text, in order
@@ -69,6 +71,8 @@ class Output:
             self.streams.popitem()[1].buffer.finish()
         _open.pop(self.filename, None)
         current.set(None)
+        while self.redirected:  # the code has not put it back, so it was meant for the app
+            _assign(*self.redirected.popitem())
         self._changes.undo()
 
     @property
@@ -78,20 +82,13 @@ class Output:
 
     def write(self, stream: str, text: str, flush: bool) -> None:
         stopper = self.stopper
-        if stopper.reason and stopper.thread == _thread.get_ident():
-            self._stop_if_safe()
         for start in range(0, len(text) or 1, _CHUNK):
             if self.closed or self._waiting_size >= self.chars_left:
                 self.dropped += len(text) - start
                 break
             while len(self._client.outbox) > _MAX_OUTBOX and not stopper.reason:
-                time.sleep(0.01)
+                stopper.shielded(control.sleep, 0.01)
             stopper.shielded(self._add, stream, text[start : start + _CHUNK], flush)
-
-    def _stop_if_safe(self) -> None:
-        """Printing is a safe place to stop, when evaluated code does it."""
-        if threads.in_evaluated_code(sys._getframe()):
-            self.stopper.check()
 
     def _add(self, stream: str, text: str, flush: bool) -> None:
         text = protocol.printable(text)
@@ -200,13 +197,22 @@ def _owner() -> Output | None:
     """The evaluation that the calling thread or task works for, if any."""
     output = current.get()
     if output is None and _open:  # a greenlet or thread that the code started has no context
-        me = _thread.get_ident()
-        on_this_thread = (one for one in list(_open.values()) if one.stopper.thread == me)
+        on_this_thread = (one for one in list(_open.values()) if _started_by(one.stopper))
         names = (frame.f_code.co_filename for frame in threads.stack(sys._getframe()))
         output = next(on_this_thread, None) or next(filter(None, map(_open.get, names)), None)
     if output is not None and output.is_over:
         return None  # a task that outlived its evaluation is the app's from now on
     return output
+
+
+def _started_by(stopper: Stopper) -> bool:
+    """Is the caller on that evaluation's thread, or in a greenlet that it has started?"""
+    if stopper.thread != _thread.get_ident() or stopper.hub is None:
+        return stopper.thread == _thread.get_ident()
+    greenlet = app.loaded("greenlet").getcurrent()
+    while greenlet is not None and greenlet is not stopper.greenlet:
+        greenlet = stopper.hub.spawner_of(greenlet)
+    return greenlet is not None
 
 
 class _Router:
@@ -219,6 +225,11 @@ class _Router:
         output = _owner()
         if output is None:
             return _io.StringIO() if self._real is None else self._real
+        if self._name in output.redirected:
+            return output.redirected[self._name]
+        return self._for(output)
+
+    def _for(self, output: Output) -> Any:
         if self._name == "stdin":
             return _io.TextIOWrapper(_io.BytesIO(), "utf-8")
         streams = output.streams
@@ -250,23 +261,66 @@ class _Router:
         return type(self._stream())  # for the app's isinstance checks
 
 
+class _Unredirected(_Router):
+    """What evaluated code gets for `sys.stdout`. If it wraps this and assigns the wrapper, writes
+    through this must not come back to that wrapper."""
+
+    __slots__ = ("_router",)
+
+    def __init__(self, router: _Router) -> None:
+        super().__init__(router._name)
+        object.__setattr__(self, "_router", router)
+        object.__setattr__(self, "_real", router._real)
+
+    def _stream(self) -> Any:
+        output = _owner()
+        return self._router._for(output) if output else self._router._stream()
+
+
 def _route(changes: Changes) -> None:
     changes.add(_unroute)
-    if not _leftovers.seconds_left:  # the app may save a router now, and put it back later
+    if not _leftovers.seconds_left:  # the app may get hold of a router, and put it back later
         _leftovers.add(_unroute)
+    sysmodule.intercept(changes)
     for name in _NAMES:
-        stream = getattr(sys, name, None)
-        if type(stream) is not _Router:  # else the app saved ours and has put it back
-            key = name, id(stream)
-            router = _routers.get(key) or _routers.setdefault(key, _Router(name))
-            object.__setattr__(router, "_real", stream)
-            setattr(sys, name, router)
+        _assign_for_app(name, vars(sys).get(name))
+
+
+def _assign_for_app(name: str, stream: object) -> None:
+    if type(stream) is _Unredirected:
+        stream = stream._router
+    if type(stream) is not _Router:  # else the app saved ours and has put it back
+        key = name, id(stream)
+        router = _routers.get(key) or _routers.setdefault(key, _Router(name))
+        object.__setattr__(router, "_real", stream)
+        stream = router
+    vars(sys)[name] = stream
+
+
+def _read(name: str) -> object:
+    """What `sys.stdout` gives. The app gets its own stream, and never sees a router this way."""
+    router = vars(sys)[name]
+    if type(router) is not _Router:
+        return router
+    if (output := _owner()) is None:
+        return router._real
+    return output.redirected[name] if name in output.redirected else _Unredirected(router)
+
+
+def _assign(name: str, stream: object) -> None:
+    """What `sys.stdout = stream` does. Until it ends, evaluated code redirects only itself."""
+    if (output := _owner()) is None:
+        _assign_for_app(name, stream)
+    elif issubclass(type(stream), _Router):
+        output.redirected.pop(name, None)
+    else:
+        output.redirected[name] = stream
 
 
 def _unroute() -> None:
     for name in _NAMES:
-        if type(router := getattr(sys, name, None)) is _Router:
-            setattr(sys, name, router._real)
+        if issubclass(type(router := vars(sys).get(name)), _Router):
+            vars(sys)[name] = router._real  # type: ignore[union-attr]
     del router
     # A router that only we hold must not keep a file open that the app has dropped.
     for key in list(_routers):
@@ -282,4 +336,6 @@ def _loosen(router: _Router) -> None:
         pass
 
 
+for _name in _NAMES:
+    sysmodule.define(_name, _read, _assign)
 _routing = Shared(_route, outlasts_exit=True)

@@ -18,12 +18,14 @@ from ..shared import audit, jsontext
 from ..shared.kinds import Kind
 from ..shared.messages import Note, Options, Outcome, WakeMain
 from . import capture, names
+from .program import Program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from ..runtime.green import Hub
     from ..runtime.workspace import Workspace
     from .recipient import Recipient
 
@@ -37,6 +39,9 @@ class Evaluation(control.Control):
             raise ValueError("timeout and max_output must not be negative")
         self.id = f"{posix.getpid()}-{time.time_ns():x}"
         self.abandoned = False  # it could not be stopped, and the listener has answered for it
+        self.is_over = False  # the listener need not supervise it any more
+        self._program: Program | None = None
+        self._only_reads = False
         self._client, self._code, self._options = client, code, options
         self.width = options.width
         self._began = time.monotonic()
@@ -56,15 +61,29 @@ class Evaluation(control.Control):
     def ask_to_wake_main(self) -> None:
         self._client.send(WakeMain())
 
+    def begin(self) -> bool:
+        """On the session's thread. False if it was stopped first, and the listener answers."""
+        return not self.stopper.reason and self._right_to_start.acquire(False)
+
+    def fits_hub(self, hub: Hub) -> bool:
+        """In a monkey-patched app, should it run on the hub?"""
+        try:
+            program = self._compile()
+        except Exception:  # `run` reports that, and need not wait for the hub
+            return False
+        if self._options.main_thread and hub.ident != threads.main_ident():
+            return False
+        self._only_reads = program.only_reads
+        return not (program.is_async or self._only_reads)
+
+    def _compile(self) -> Program:
+        self._program = self._program or Program(self._code, self._filename)
+        return self._program
+
     def run(
         self, namespace: dict[str, Any] | None, workspace: Workspace, tidy: Callable[[], None]
-    ) -> Outcome | None:
-        """The outcome to `finish` with; None if it was stopped before it began.
-
-        With no namespace it has a new one, which is freed while its finalizers print to the client.
-        """
-        if self.stopper.reason or not self._right_to_start.acquire(False):
-            return None
+    ) -> Outcome:
+        """With no namespace it has a new one, freed while finalizers can print to the client."""
         control.current.set(self)
         try:
             with self._output:
@@ -72,21 +91,32 @@ class Evaluation(control.Control):
                     return self._evaluate(namespace or names.namespace(), workspace)
                 finally:
                     tidy()
-        except BaseException as error:  # a fault of ours, or no memory: the client still hears
-            faults.record("finishing an answer", error)
-            message = "attach-repl could not finish the answer; `attach-repl doctor` has the place"
-            return Outcome(error=Kind.EXCEPTION, error_type=type(error).__name__, message=message)
+        except BaseException as error:
+            return self.failed(error)
         finally:
             control.current.set(None)
+
+    def failed(self, error: BaseException) -> Outcome:
+        """For a stop before the code ran, a fault of ours, or no memory: the client still hears."""
+        if isinstance(error, stopping.Stopped):
+            return self._as_stopped(Outcome())
+        faults.record("finishing an answer", error)
+        message = "attach-repl could not finish the answer; `attach-repl doctor` has the place"
+        return Outcome(error=Kind.EXCEPTION, error_type=type(error).__name__, message=message)
 
     def _evaluate(self, namespace: dict[str, Any], workspace: Workspace) -> Outcome:
         known = set(namespace)
         try:
             with Changes() as changes:
-                adapters.collect(lambda adapter: adapter.enter(workspace, changes))
+                if not self._only_reads:  # entering may run the app's code, away from its hub
+                    adapters.collect(lambda adapter: adapter.enter(workspace, changes))
                 value = self._execute(namespace, workspace)
                 return Outcome() if value is _NOTHING else self._describe(value, namespace)
         except BaseException as error:
+            if self.stopper.hub:
+                from ..handoff import hub
+
+                hub.pass_on_signal(self.stopper.hub, error)
             return self._describe_error(error)
         finally:
             source.release(self._filename, namespace)
@@ -95,20 +125,22 @@ class Evaluation(control.Control):
                     self.note(note)
 
     def _execute(self, namespace: dict[str, Any], workspace: Workspace) -> object:
-        program = source.Program(self._code, self._filename, namespace)
+        program = self._compile()
+        source.keep(self._filename, self._code, program.defines_code, namespace)
         if program.is_async:
             from ..handoff import eventloop
 
             if self._options.main_thread:
                 self.note("code that awaits runs on the event loop, wherever that is.")
             loop = eventloop.app_loop() or workspace.once(eventloop.own_loop)
-            value = eventloop.run(loop, program.run_async, self)
-        elif self._options.main_thread:
+            value = eventloop.run(loop, lambda: program.run_async(namespace), self)
+        elif self._options.main_thread and not self.stopper.hub:
             from ..handoff import mainthread
 
-            value = mainthread.run(self, program.run)
+            value = mainthread.run(self, lambda: program.run(namespace))
         else:
-            value = self.stopper.call(program.run)
+            value = self.stopper.call(program.run, namespace)
+        self.stopper.check()  # its last call outlasted the timeout
         return value if program.has_value else _NOTHING
 
     def _describe(self, value: object, namespace: dict[str, Any]) -> Outcome:
@@ -140,8 +172,8 @@ class Evaluation(control.Control):
         return self._as_stopped(outcome) if stopped else outcome.replace(error=Kind.EXCEPTION)
 
     def _as_stopped(self, outcome: Outcome) -> Outcome:
-        if self.stopper.forced:
-            self.note("it was interrupted inside the app's code, so an app lock may be left held.")
+        if self._program and self._program.locks_by_hand and not self.stopper.forced:
+            self.note("the code takes a lock by hand, so an app lock may be left held. Use `with`.")
         how = "was interrupted"
         if self.stopper.reason == Kind.TIMEOUT:
             how = f"timed out after {self._options.timeout:g} s (--timeout changes that)"
@@ -149,32 +181,48 @@ class Evaluation(control.Control):
             error=self.stopper.reason, error_type="", message=f"{self.doing} {how}."
         )
 
-    def supervise(self, now: float) -> bool:
-        """On the listener's thread. False if it had to answer in the evaluation's place."""
+    def supervise(self, now: float) -> None:
+        """On the listener's thread, until it `is_over`."""
         stopper = self.stopper
         if self._options.timeout and now >= self._began + self._options.timeout:
             stopper.request(Kind.TIMEOUT)
         if not stopper.reason:
-            return True
+            return
         if self._right_to_start.acquire(False):
             self.doing = "no code ran: the wait for the session's earlier evaluation"
             self.finish(self._as_stopped(Outcome()))
-            return False
-        if now - stopper.since < stopping.GIVE_UP:
-            stopper.fire(now)
-            self.next_look = now + 0.002
-            return True
+            self.is_over = True
+        elif self.abandoned:  # in an import, which is forced only much later
+            stopper.force(now)
+            self.next_look = now + 1
+            self.is_over |= stopper.forced
+        elif now - stopper.since < stopping.GIVE_UP:
+            stopper.force(now)
+            self.next_look = now + 0.01
+        else:
+            self._abandon()
+
+    def _abandon(self) -> None:
+        stopper = self.stopper
         self.abandoned = True
         stopper.give_up()
         outcome = self._as_stopped(Outcome(still_running=True))
-        place = threads.where(stopper.thread)
+        place = threads.describe_stack(stopper.frame())
         outcome.message += f" It could not be stopped, and still runs{place and ' at '}{place}."
+        if stopper.forced or not stopper.is_importing():
+            self.is_over = True
+        else:
+            self.note(
+                "it is importing, and stops when that ends. If that takes over "
+                f"{stopping.IMPORT_GRACE:g} s it is interrupted, and an app lock may be left held."
+            )
         self.finish(outcome)
-        return False
 
     def finish(self, outcome: Outcome) -> None:
         if not self._right_to_answer.acquire(False):
             return
+        if self.stopper.forced:  # even if the code caught that, or ended just before it
+            self.note("it had to be interrupted in mid-call, so an app lock may be left held.")
         output = self._output
         size = len(outcome.repr or "") + len(outcome.message) + len(outcome.traceback)
         # After printed text, the command leaves `=> None` out, so that needs no room.

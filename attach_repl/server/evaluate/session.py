@@ -7,13 +7,11 @@ interrupted is left to finish by itself, and a new one takes over the namespace.
 from __future__ import annotations
 
 import _thread
-import posix
 
-from .. import adapters
 from ..runtime import threads
-from ..runtime.workspace import Workspace
 from ..shared.kinds import Kind
 from . import names
+from .runner import Runner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,11 +56,11 @@ class Session:
         if self._worker and self._worker.queue:
             self._worker.wake()
 
-    def supervise(self, evaluation: Evaluation, now: float) -> bool:
-        """Keep the evaluation's deadline. False if it is over for its client."""
-        if evaluation.supervise(now):
-            return True
-        if evaluation.abandoned and (worker := self._worker):
+    def supervise(self, evaluation: Evaluation, now: float) -> None:
+        """Keep the evaluation's deadline, and replace its thread if that is stuck."""
+        was_abandoned = evaluation.abandoned
+        evaluation.supervise(now)
+        if evaluation.abandoned and not was_abandoned and (worker := self._worker):
             waiting, worker.queue, worker.abandoned = worker.queue, [], True
             self.end()
             for other in waiting:
@@ -70,7 +68,6 @@ class Session:
                     self.submit(other)
                 except RuntimeError:
                     other.stopper.request(Kind.INTERRUPTED)
-        return False
 
     def end(self) -> None:
         worker, self._worker = self._worker, None
@@ -89,36 +86,13 @@ class Session:
 
     def _work(self, worker: _Worker) -> None:
         worker.ident = _thread.get_ident()
-        workspace = Workspace()
-        evaluating = threads.Evaluating()
+        runner = Runner(self.namespace if self._lasting else None)
         try:
             while worker.queue or not worker.ending:
                 if worker.queue:
-                    self._run(worker.queue.pop(0), workspace, evaluating)
+                    runner.run(worker.queue.pop(0))
                 else:
-                    worker.wake_lock.acquire()
-            workspace.close()
+                    threads.sleep(worker.wake_lock.acquire)
+            runner.close()
         finally:
             worker.alive = False
-
-    def _run(
-        self, evaluation: Evaluation, workspace: Workspace, evaluating: threads.Evaluating
-    ) -> None:
-        pid = posix.getpid()
-        namespace = self.namespace if self._lasting else None
-
-        def tidy() -> None:
-            if posix.getpid() != pid:  # the code forked, and this is the child
-                posix._exit(0)
-            fate = "it stays open in this session" if self._lasting else "it was rolled back"
-            for transaction in adapters.collect(lambda one: one.open_transactions(workspace)):
-                evaluation.note(f"the code left {transaction} open; {fate}.")
-            while self._lasting and workspace.notes:
-                evaluation.note(workspace.notes.pop())
-            if not self._lasting:
-                workspace.close()
-
-        with evaluating:
-            outcome = evaluation.run(namespace, workspace, tidy)
-        if outcome is not None:
-            evaluation.finish(outcome)

@@ -10,7 +10,7 @@ import sys
 
 from ..inspect import tracebacks
 from ..inspect.errors import ProbeError
-from ..runtime import faults
+from ..runtime import faults, tools
 from ..runtime.changes import Changes, Shared
 from ..runtime.stopping import Stopped
 
@@ -77,6 +77,7 @@ def subscribe(changes: Changes, listener: Listener, function: FunctionType | Non
         del _subscriptions[subscription]
         _switch(subscription.code)
 
+    tools.reveal()
     changes.use(_tool_id)
     _subscriptions[subscription] = None
     changes.add(unsubscribe)

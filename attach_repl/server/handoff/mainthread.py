@@ -34,6 +34,12 @@ class _Pending:
 _pending = _Pending()
 
 
+def call_soon(job: Callable[[], None]) -> None:
+    """What `job` raises goes to the app, so it must raise only what a signal's handler does."""
+    _pending.jobs.append(job)
+    capi.test_on_main_thread(_pending)
+
+
 def run(control: Control, function: Callable[[], object]) -> object:
     handoff = Handoff(control, "the app's main thread", threads.main_ident())
     context = _contextvars.copy_context()

@@ -6,6 +6,7 @@ import _thread
 import time
 
 from ..runtime import threads
+from ..runtime.control import acquire
 from ..runtime.stopping import Stopped
 
 TYPE_CHECKING = False
@@ -46,7 +47,7 @@ class Handoff:
         """
         control = self._control
         note_at = time.monotonic() + _NOTE_AFTER
-        while not self._done.acquire(timeout=_LOOK_EVERY):
+        while not acquire(self._done, _LOOK_EVERY):
             if control.stopper.reason and self.claim():
                 control.doing = f"{withdrawn}: {self._place} is {self._blocked()}. The wait"
                 raise Stopped

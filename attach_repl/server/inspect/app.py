@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 _Module = type(sys)
 _module_dict = vars(_Module)["__dict__"].__get__
 _LIBRARIES = ("/site-packages/", "/dist-packages/")
-_OUR_FILES = __file__.removesuffix("inspect/app.py")
 STDLIB = "/python{}.{}{}/".format(*sys.version_info[:2], "t" if "t" in sys.abiflags else "")
 
 
@@ -36,7 +35,7 @@ def loaded(name: str) -> Any:
 
 def is_own_file(path: object) -> bool:
     """Is it the project's, and neither a library's nor a launcher in an environment's `bin`?"""
-    if type(path) is not str or path.startswith(("<", _OUR_FILES)):
+    if type(path) is not str or path.startswith("<"):
         return False
     if path.startswith((sys.base_prefix, sys.base_exec_prefix)) and STDLIB in path:
         return False

@@ -1,4 +1,4 @@
-"""Compile evaluated code so that its last expression is the value, and keep its text."""
+"""The text of files and of evaluated code, for tracebacks and probes."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ import itertools
 
 from ..runtime import threads
 from ..shared import unix
-from .codeflags import COROUTINE, ONLY_AST, TOP_LEVEL_AWAIT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
     from typing import Any
 
 _KEPT = 200  # texts that define functions, in each session
@@ -21,48 +19,8 @@ def new_filename() -> str:
     return f"{threads.EVALUATED}{next(_numbers)}>"
 
 
-def _compile(source: Any, filename: str, mode: str, flags: int = 0) -> Any:
-    return compile(source, filename, mode, flags | TOP_LEVEL_AWAIT, dont_inherit=True, optimize=0)
-
-
-class Program:
-    def __init__(self, text: str, filename: str, namespace: dict[str, Any]) -> None:
-        self._namespace = namespace
-        self._parts: list[CodeType] = []
-        self.has_value = True
-        try:
-            self._parts.append(_compile(text, filename, "eval"))  # the usual case, and quicker
-        except SyntaxError:
-            pass
-        if not self._parts:
-            self._compile_statements(text, filename)
-        self.is_async = any(part.co_flags & COROUTINE for part in self._parts)
-        defines = any(type(c) is type(part) for part in self._parts for c in part.co_consts)
-        namespace["__builtins__"].sources[filename] = text, defines
-
-    def _compile_statements(self, text: str, filename: str) -> None:
-        import _ast
-
-        tree = _compile(text, filename, "exec", ONLY_AST)
-        self.has_value = bool(tree.body) and isinstance(tree.body[-1], _ast.Expr)
-        last = _ast.Expression(tree.body.pop().value) if self.has_value else None
-        self._parts.append(_compile(tree, filename, "exec"))
-        if last is not None:
-            self._parts.append(_compile(last, filename, "eval"))
-
-    def run(self) -> object:
-        value = None
-        for part in self._parts:
-            value = eval(part, self._namespace)
-        return value
-
-    async def run_async(self) -> object:
-        value = None
-        for part in self._parts:
-            value = eval(part, self._namespace)
-            if part.co_flags & COROUTINE:
-                value = await value
-        return value
+def keep(filename: str, text: str, defines_code: bool, namespace: dict[str, Any]) -> None:
+    namespace["__builtins__"].sources[filename] = text, defines_code
 
 
 def release(filename: str, namespace: dict[str, Any]) -> None:

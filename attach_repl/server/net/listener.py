@@ -11,7 +11,7 @@ import posix
 import select
 import time
 
-from ..runtime import faults
+from ..runtime import faults, threads
 from ..shared import protocol, unix
 from ..shared.kinds import Kind
 from .peer import Peer
@@ -115,6 +115,13 @@ class Listener:
                 self._drop(peer)
             self.close_descriptors()
 
+    def hang_up(self) -> None:
+        """From another thread: end, as at a detach, but with no word to any client."""
+        for peer in list(self._peers.values()):
+            peer.gone = True
+        self.remove_files()
+        self.wake()
+
     def remove_files(self) -> None:
         with self._lock:
             self.open = False
@@ -169,7 +176,7 @@ class Listener:
         for fd, peer in self._peers.items():
             poll.register(fd, select.POLLIN | (select.POLLOUT if peer.outbox else 0))
         self.service.wake_sessions()
-        for fd, events in poll.poll(None if seconds is None else seconds * 1000):
+        for fd, events in threads.sleep(poll.poll, None if seconds is None else seconds * 1000):
             if fd in self._peers:
                 self._serve(self._peers[fd], events)
             elif not (sockets.get(fd) or self._wake_reader).is_ours():

@@ -10,7 +10,7 @@ from ..evaluate import names
 from ..evaluate.evaluation import Evaluation
 from ..evaluate.session import Session
 from ..inspect import app
-from ..runtime import changes, faults, threads
+from ..runtime import changes, collector, faults, threads
 from ..shared import audit, commands, mounts, protocol
 from ..shared.kinds import Kind
 from ..shared.messages import (
@@ -28,6 +28,7 @@ from ..shared.messages import (
     Status,
     Stop,
 )
+from .garbage import GarbageWatch
 from .guard import Guard
 
 TYPE_CHECKING = False
@@ -45,6 +46,7 @@ class Service:
         self.is_worker = False  # a client has found that this process is no supervisor
         self.detaching: list[Peer] = []
         self._build = build
+        self._garbage = GarbageWatch()
         self._program = commands.program(config["facts"]["commands"][-1])[0]
         self._process = audit.process(
             posix.getpid(), config["started"], self._program, config["cwd"]
@@ -180,10 +182,13 @@ class Service:
         times = []
         for entry in self._running[:]:
             evaluation, session = entry
-            if evaluation.finished:
+            if not evaluation.is_over:
+                session.supervise(evaluation, now)
+            if evaluation.is_over:
                 self._running.remove(entry)
-            elif session.supervise(evaluation, now) and evaluation.next_look is not None:
+            elif evaluation.next_look is not None:
                 times.append(evaluation.next_look)
+        times += self._garbage.tick(now, [evaluation for evaluation, _ in self._running])
         if self._running and threads.correct_threading():
             times.append(now + 0.05)
         return times
@@ -212,6 +217,7 @@ class Service:
 
     def finish_detach(self) -> None:
         changes.undo_all()
+        collector.release_others()  # those whose code is stuck
         stuck = [place for session in self._sessions for place in session.stuck()]
         for peer in self.detaching:
             peer.send(Detached(still_running=tuple(filter(None, stuck))))

@@ -1,4 +1,4 @@
-"""The two functions of CPython's C API that Python does not offer. Loaded when first needed.
+"""The few functions of CPython's C API that Python does not offer. Loaded when first needed.
 
 They go through `_ctypes`: `ctypes` imports much more, and its `pythonapi` is the app's.
 """
@@ -6,9 +6,11 @@ They go through `_ctypes`: `ctypes` imports much more, and its `pythonapi` is th
 from __future__ import annotations
 
 import _ctypes
+import itertools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 _c: Any = _ctypes
@@ -28,6 +30,11 @@ class _Function(_c.CFuncPtr):  # type: ignore[misc]
     _restype_ = _Int
 
 
+class _Getter(_c.CFuncPtr):  # type: ignore[misc]
+    _flags_ = _Function._flags_
+    _restype_ = _Word
+
+
 def _address(name: str) -> int:
     return int(_c.dlsym(_c.dlopen(None, _c.RTLD_LOCAL), name))
 
@@ -38,6 +45,27 @@ _add_pending_call = _Function(_address("Py_AddPendingCall"))
 
 def raise_in_thread(ident: int, exception: type[BaseException]) -> None:
     _set_async_exc(ident, id(exception))
+
+
+def raise_in_greenlet(ident: int, greenlet: object, exception: type[BaseException]) -> bool:
+    """Raise it in that thread only if that greenlet is the one that runs there. True if it is.
+
+    The look and the shot are one C call, so the thread cannot get the GIL and switch between them.
+    A greenlet that runs has no `gr_frame`.
+    """
+    waits = map(getattr, [greenlet], ["gr_frame"])
+    runs = map(isinstance, waits, [type(None)])
+    return any(map(_set_async_exc, itertools.compress([ident], runs), [id(exception)]))
+
+
+def tracing_switch(suspend: bool) -> Iterator[int]:
+    """Suspends or resumes all tracing of the thread that iterates it. These must pair up.
+
+    It needs 3.11. It is made of C calls alone, so no tracer sees even that.
+    """
+    name = "PyThreadState_EnterTracing" if suspend else "PyThreadState_LeaveTracing"
+    this_thread = itertools.starmap(_Getter(_address("PyThreadState_Get")), [()])
+    return map(_Function(_address(name)), this_thread, [None])
 
 
 def test_on_main_thread(immortal: object) -> bool:

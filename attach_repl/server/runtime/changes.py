@@ -174,7 +174,7 @@ class _Timer:
             while timed := _timed():
                 first = min(timed, key=lambda one: one._deadline)
                 if left := first.seconds_left:
-                    self._sleep.acquire(timeout=left)
+                    threads.sleep(self._sleep.acquire, True, left)
                 else:
                     first.undo()
             self._running.release()

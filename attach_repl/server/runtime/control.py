@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _contextvars
 import _thread
+import time
 
 from .stopping import Stopper
 
@@ -12,7 +13,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeVar
 
+    from .green import Hub
+
     T = TypeVar("T")
+
+_LOOK_EVERY = 0.02
 
 
 class Control:
@@ -43,7 +48,40 @@ def note(text: str) -> None:
 def of_this_thread() -> Control | None:
     """The evaluation whose stop would be raised in the calling thread just now."""
     control = current.get()
-    return control if control and control.stopper.thread == _thread.get_ident() else None
+    return control if control and control.stopper.is_aimed_here() else None
+
+
+def check() -> None:
+    """Raise the stop, if the caller's evaluation should end. Only where no lock is held."""
+    if control := of_this_thread():
+        control.stopper.check()
+
+
+def sleep(seconds: float) -> None:
+    """For a probe that waits. It lets a monkey-patched app go on, and ends at a stop."""
+    hub, deadline = _hub_of_this_thread(), time.monotonic() + seconds
+    check()
+    while (left := deadline - time.monotonic()) > 0:
+        (hub.sleep if hub else time.sleep)(min(left, _LOOK_EVERY))
+        check()
+
+
+def acquire(lock: _thread.LockType, timeout: float | None = None) -> bool:
+    """Wait for a lock that another thread or greenlet releases. A stop does not end this wait."""
+    if (hub := _hub_of_this_thread()) is None:
+        return lock.acquire(timeout=-1 if timeout is None else timeout)
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while not lock.acquire(False):
+        if time.monotonic() > deadline:
+            return False
+        hub.sleep(0.001)
+    return True
+
+
+def _hub_of_this_thread() -> Hub | None:
+    control = current.get()
+    hub = control.stopper.hub if control else None
+    return hub if hub and hub.ident == _thread.get_ident() else None
 
 
 def shielded(function: Callable[..., T], *arguments: Any) -> T:

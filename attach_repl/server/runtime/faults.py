@@ -26,7 +26,7 @@ def record(doing: str, error: BaseException) -> None:
     """Keep only text, so that no frame or object of the app's stays alive. Any thread may call."""
     place, entry = "", error.__traceback__
     while entry is not None:
-        file = "/".join(entry.tb_frame.f_code.co_filename.split("/")[-2:])
+        file = "/".join(entry.tb_frame.f_code.co_filename.rstrip(">").split("/")[-2:])
         place, entry = f" at {file}:{entry.tb_lineno}", entry.tb_next
     text = f"{doing}: {describe(error)}{place}"
     _latest[text] = time.time(), _latest.pop(text, (0.0, 0))[1] + 1

@@ -1,8 +1,13 @@
 """Stop running code from another thread, with as little risk to the app as CPython allows.
 
-An asynchronous exception can land between a library's `acquire` and its `try`, and leave an app
-lock held. So for a second it is sent only while the innermost frame is evaluated code. It is never
-sent to a thread outside `Stopper.call`, which matters most when that thread is the app's own.
+CPython's own way, an asynchronous exception, can land anywhere: between a library's `acquire` and
+its `try`, or at the entry of an `__exit__`. Aiming it from outside does not help, since the thread
+moves on before it lands. So there are two kinds of stop:
+
+- A clean stop is raised by the code itself. Evaluated code is compiled with checks at places where
+  no release can be skipped (`evaluate/program.py`), and our own waits check too.
+- A forced stop is that asynchronous exception, sent if no check was reached within `GRACE`. It is
+  never sent to a thread outside `Stopper.call`, and the client is always told of it.
 """
 
 from __future__ import annotations
@@ -11,7 +16,6 @@ import _thread
 import sys
 import time
 
-from ..shared.kinds import Kind
 from . import threads
 
 TYPE_CHECKING = False
@@ -19,11 +23,17 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeVar
 
+    from ..shared.kinds import Kind
+    from .green import Hub
+
     T = TypeVar("T")
 
 GRACE = 1.0
 GIVE_UP = 1.5
+IMPORT_GRACE = 60.0  # a module that is left half imported can break the app's own import of it
 _BETWEEN_SHOTS = 0.1
+
+waiting: set[Stopper] = set()  # those whose code should stop, and still runs
 
 
 class Stopped(BaseException):
@@ -34,55 +44,83 @@ class Stopper:
     def __init__(self) -> None:
         self.reason: Kind | None = None  # TIMEOUT or INTERRUPTED, once a stop is wanted
         self.since = 0.0
-        self.forced = False  # it was interrupted outside evaluated code
+        self.forced = False
         self.thread = 0  # the thread that may be interrupted now
+        self.hub: Hub | None = None  # with `greenlet`, if the code shares that thread with the app
+        self.greenlet: Any = None
+        self._calls = 0  # of `call`, that are under way
         self._aiming = False
         self._last_shot = 0.0
+
+    def enter_greenlet(self, hub: Hub, greenlet: object) -> None:
+        self.hub, self.greenlet = hub, greenlet
 
     def request(self, reason: Kind) -> None:
         if not self.reason:
             self.since, self.reason = time.monotonic(), reason
+            waiting.add(self)
+            if not self._calls:
+                waiting.discard(self)
 
     def check(self) -> None:
         if self.reason:
             raise Stopped
 
+    def is_aimed_here(self) -> bool:
+        """Would a stop be raised in the caller?"""
+        if self.thread != _thread.get_ident():
+            return False
+        return self.greenlet is None or self.greenlet.gr_frame is None  # as it is while it runs
+
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function`, and let it be interrupted."""
+        self._calls += 1
         try:
+            if self.reason:
+                waiting.add(self)
             self.thread = _thread.get_ident()
             return function(*arguments)
         finally:
             self.thread = 0
-            # `fire` sets `_aiming` before it reads `thread`. So from here on at most one shot is
+            self._calls -= 1
+            # `force` sets `_aiming` before it reads `thread`. So from here on at most one shot is
             # under way, and it lands in this loop.
             while self.reason:
                 try:
-                    self._settle()
+                    self._let_shot_land()
+                    if not self._calls:
+                        waiting.discard(self)
                     break
                 except Stopped:
                     pass
 
     def shielded(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function of ours that must not be interrupted, perhaps from inside `call`."""
-        me = self.thread
-        if me != _thread.get_ident():
+        if not self.is_aimed_here():
             return function(*arguments)
-        self.thread = 0
+        me, self.thread = self.thread, 0
         try:
-            self._settle()
+            self._let_shot_land()
             return function(*arguments)
         finally:
             self.thread = me
 
-    def _settle(self) -> None:
+    def _let_shot_land(self) -> None:
         while self._aiming:
             time.sleep(0.0001)
         _safe_point()
 
-    def fire(self, now: float) -> None:
+    def frame(self) -> Any:
+        """The innermost frame of the code, wherever it runs or waits."""
+        waiting_at = self.greenlet.gr_frame if self.greenlet is not None else None
+        return waiting_at or threads.frame_of(self.thread)
+
+    def is_importing(self) -> bool:
+        return any(one.f_code.co_name == "_find_and_load" for one in threads.stack(self.frame()))
+
+    def force(self, now: float) -> None:
         """Called by the listener, again and again, once a stop is wanted."""
-        if now - self._last_shot < _BETWEEN_SHOTS:
+        if now - self.since < GRACE or now - self._last_shot < _BETWEEN_SHOTS:
             return
         try:
             from . import capi
@@ -91,13 +129,20 @@ class Stopper:
         self._aiming = True
         try:
             ident = self.thread
-            safe = threads.in_evaluated_code(threads.frame_of(ident))
-            if ident and (safe or now - self.since >= GRACE):
-                self.forced |= not safe
-                self._last_shot = now
+            if not ident or (now - self.since < IMPORT_GRACE and self.is_importing()):
+                return
+            self.forced, self._last_shot = True, now
+            if self.hub is None:
                 capi.raise_in_thread(ident, Stopped)
+            elif not capi.raise_in_greenlet(ident, self.greenlet, Stopped):
+                self.hub.call_soon(self._throw)
         finally:
             self._aiming = False
+
+    def _throw(self) -> None:
+        """In the hub, at which time our greenlet is waiting for something."""
+        if self.thread and self.greenlet:
+            self.greenlet.throw(Stopped)
 
     def give_up(self) -> None:
         """Before 3.13 a shot that has not landed slows every thread, until any one lands."""

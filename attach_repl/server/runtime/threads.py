@@ -13,17 +13,20 @@ import sys
 import time
 
 from ..shared import mounts, proc
-from . import faults
+from . import collector, faults, tools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from types import FrameType
-    from typing import Any
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
 
 EVALUATED = "<attach-repl "  # how the file names of evaluated code begin
 PACKAGE = __name__.partition(".runtime.")[0]
 at_thread_end: list[Callable[[], object]] = []  # each of our threads calls these last
+alive: set[object] = set()  # a token for each of our threads
 _evaluating: dict[int, bool] = {}  # by thread
 _FAULTS = {_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
 _ASYNCHRONOUS: set[int] = _signal.valid_signals() - _FAULTS
@@ -38,8 +41,15 @@ def start(job: Callable[[], object]) -> None:
     # Before 3.11 every Python call takes C stack, so the stack must match the recursion limit.
     apps_size = _thread.stack_size(min(max(16 << 20, sys.getrecursionlimit() << 10), 1 << 30))
     mask = _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
+    starting = object()
+    collector.hold(starting)
+    alive.add(starting)
     try:
-        _thread.start_new_thread(_run, (job,))
+        tools.start_thread(lambda: _run(job, starting))
+    except BaseException:
+        alive.discard(starting)
+        collector.release(starting)
+        raise
     finally:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask & _signal.valid_signals())
         _thread.stack_size(apps_size)
@@ -52,7 +62,10 @@ def held_lock() -> _thread.LockType:
     return lock
 
 
-def _run(job: Callable[[], object]) -> None:
+def _run(job: Callable[[], object], starting: object) -> None:
+    me = _thread.get_ident()
+    collector.hold(me)
+    collector.release(starting)
     try:
         job()
         for tidy in at_thread_end:
@@ -60,7 +73,16 @@ def _run(job: Callable[[], object]) -> None:
     except BaseException as error:
         faults.record("a thread of ours", error)
     finally:
-        known_to_threading().pop(_thread.get_ident(), None)
+        known_to_threading().pop(me, None)
+        alive.discard(starting)
+        collector.release(me)
+
+
+def sleep(wait: Callable[..., T], *arguments: object) -> T:
+    """How a thread of ours waits for work: `sleep(lock.acquire)`. See `collector.sleep`."""
+    result = collector.sleep(wait, *arguments)
+    tools.hide()  # from a tool that has started meanwhile
+    return result
 
 
 def known_to_threading() -> dict[int, Any]:
@@ -83,12 +105,15 @@ class Evaluating:
     """
 
     def __init__(self) -> None:
+        self.traced = True  # should tools that watch every thread, ours included, see the code?
         self._mask: set[int] = set()
         self._mask_until = 0.0
         self._stand_in: object = None  # what `threading.current_thread()` made for this thread
 
     def __enter__(self) -> None:
         _evaluating[_thread.get_ident()] = True
+        if self.traced:
+            tools.reveal()
         if (now := time.monotonic()) > self._mask_until:
             self._mask, self._mask_until = main_mask(), now + 0.1
         _signal.pthread_sigmask(_signal.SIG_SETMASK, self._mask)
@@ -97,6 +122,7 @@ class Evaluating:
 
     def __exit__(self, *_: object) -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
+        tools.hide()
         correct_threading()
         _evaluating.pop(_thread.get_ident(), None)
         self._stand_in = known_to_threading().pop(_thread.get_ident(), None)
@@ -165,12 +191,6 @@ def is_ours(frame: FrameType) -> bool:
     return type(package) is str and package.startswith(PACKAGE)
 
 
-def in_evaluated_code(frame: FrameType | None) -> bool:
-    """Is the innermost frame that is not ours evaluated code? Ours hold no lock of the app's."""
-    foreign = next((one for one in stack(frame) if not is_ours(one)), None)
-    return foreign is None or foreign.f_code.co_filename.startswith(EVALUATED)
-
-
 def app_frames() -> dict[int, FrameType]:
     """The innermost frame of each thread that we did not start."""
     frames = all_frames()
@@ -178,10 +198,15 @@ def app_frames() -> dict[int, FrameType]:
 
 
 def where(ident: int) -> str:
-    """Where that thread is now: its innermost few frames, without ours."""
+    """Where that thread is now."""
+    return describe_stack(frame_of(ident))
+
+
+def describe_stack(innermost: FrameType | None) -> str:
+    """Its innermost few frames, without ours."""
     if not stacks_are_readable():
         return "an unknown place"
-    frames = [frame for frame in stack(frame_of(ident)) if not is_ours(frame)]
+    frames = [frame for frame in stack(innermost) if not is_ours(frame)]
     return ", called from ".join(
         f"{mounts.shown(frame.f_code.co_filename)}:{frame.f_lineno} in {frame.f_code.co_name}"
         for frame in frames[:3]

@@ -2,9 +2,13 @@
 
 
 class Entry:
-    def __init__(self, file: str, call: str, question: str, example: str) -> None:
+    def __init__(
+        self, file: str, call: str, question: str, example: str, reads_only: bool = False
+    ) -> None:
         self.file = file  # under `probes/`
         self.call, self.question, self.example = call, question, example
+        # It runs none of the app's code, so it need not wait for a monkey-patched app's hub.
+        self.reads_only = reads_only
 
 
 PROBES = {
@@ -25,21 +29,31 @@ PROBES = {
         "probe.where(obj)",
         "Which code really runs? Shows patches and wrappers.",
         "probe.where(Book.save)",
+        reads_only=True,
     ),
     "cache": Entry(
         "state.cache", "probe.cache(match=)", "What is cached now?", 'probe.cache("user:")'
     ),
     "instances": Entry(
-        "state.objects", "probe.instances(cls)", "Which objects are alive?", "probe.instances(Cart)"
+        "state.objects",
+        "probe.instances(cls)",
+        "Which objects are alive?",
+        "probe.instances(Cart)",
+        reads_only=True,
     ),
     "subclasses": Entry(
         "state.objects",
         "probe.subclasses(cls)",
         "What derives from it?",
         "probe.subclasses(Plugin)",
+        reads_only=True,
     ),
     "heap": Entry(
-        "state.objects", "probe.heap()", "Which types grew since the last look?", "probe.heap()"
+        "state.objects",
+        "probe.heap()",
+        "Which types grew since the last look?",
+        "probe.heap()",
+        reads_only=True,
     ),
     "routes": Entry(
         "web.assembly",
@@ -54,10 +68,18 @@ PROBES = {
         "probe.middleware()",
     ),
     "threads": Entry(
-        "state.activity", "probe.threads()", "What is each thread doing?", "probe.threads()"
+        "state.activity",
+        "probe.threads()",
+        "What is each thread doing?",
+        "probe.threads()",
+        reads_only=True,
     ),
     "tasks": Entry(
-        "state.activity", "probe.tasks()", "What is each asyncio task awaiting?", "probe.tasks()"
+        "state.activity",
+        "probe.tasks()",
+        "What is each asyncio task awaiting?",
+        "probe.tasks()",
+        reads_only=True,
     ),
     "watch": Entry(
         "calls.watch",

@@ -11,6 +11,9 @@ sys.path[:] = [_folder for _folder in sys.path if _folder != _here]
 
 try:
     if sys.version_info[:2] >= (3, 10) and sys.implementation.name == "cpython":
+        # This changes nothing, and raises in a subinterpreter, which must get no server.
+        _signals = __import__("_signal")
+        _signals.set_wakeup_fd(_signals.set_wakeup_fd(-1))
         _config = eval(os.environ["ATTACH_REPL_RUN"], {"__builtins__": {}})
         _path = os.fsdecode(_config["package"] + b"/bootstrap.py")
         _files = sys.modules["_frozen_importlib_external"]

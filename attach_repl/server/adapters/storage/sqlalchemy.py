@@ -35,9 +35,8 @@ class SQLAlchemy(Adapter):
     def outer_frames(self) -> Iterator[FrameType]:
         """The async API runs in a greenlet, whose stack ends short of the code that awaits it."""
         greenlet = app.loaded("greenlet")
-        if greenlet and hasattr(
-            current := greenlet.getcurrent(), "__sqlalchemy_greenlet_provider__"
-        ):
+        current = greenlet and greenlet.getcurrent()
+        if type(current).__name__ == "_AsyncIoGreenlet":
             yield from threads.stack(current.parent.gr_frame)
 
 

@@ -124,7 +124,7 @@ class Watch(list[Row]):
             raise ProbeError("wait() would block the app's event loop: write `await w` instead.")
         deadline = time.monotonic() + seconds
         while self.active and time.monotonic() < deadline:
-            time.sleep(0.01)
+            control.sleep(0.01)
         return self if self.active else self.stop()
 
     def __await__(self) -> Any:

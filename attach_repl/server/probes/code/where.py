@@ -80,7 +80,9 @@ def _describe(layer: Any) -> Row:
     try:
         if type(subject) is Function:
             now = definitions.find(subject, file)
-            row["changed"] = not definitions.same_body(now.code, subject.__code__)
+            # Evaluated code cannot be edited. It differs from its text by its checks for a stop.
+            on_disk = not file.startswith(threads.EVALUATED)
+            row["changed"] = on_disk and not definitions.same_body(now.code, subject.__code__)
             row["source"] = now.source
             row.live(decorators=now.decorators)
         elif line:

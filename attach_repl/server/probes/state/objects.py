@@ -8,12 +8,13 @@ import itertools
 import sys
 import time
 
+from ...handoff import collecting
 from ...inspect import app, codeflags, render, source
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
 from ...inspect.values import show
 from ...inspect.wrappers import location
-from ...runtime import threads
+from ...runtime import control, threads
 from ...shared.text import counted
 from ..results import Row, Table, lay_out, printed
 
@@ -110,9 +111,10 @@ def _is_ours(cls: type) -> bool:
 
 
 def _collect() -> None:
-    """Garbage is not alive. But an app that has switched collection off means it."""
-    if gc.isenabled():
-        gc.collect()
+    """Garbage is not alive."""
+    if not collecting.collect():
+        why = "the main thread was not free" if gc.isenabled() else "the app has collection off"
+        control.note(f"this may include garbage, which could not be collected: {why}.")
 
 
 def instances(cls: object) -> Objects:

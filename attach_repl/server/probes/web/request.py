@@ -12,6 +12,7 @@ from ... import adapters
 from ...adapters import support
 from ...evaluate import capture
 from ...events import exceptions, timeline
+from ...handoff import hub
 from ...inspect import app as process
 from ...inspect.errors import ProbeError
 from ...runtime import control, threads
@@ -52,16 +53,16 @@ class _Job:
             with threads.Evaluating():
                 work()
 
-        if spawners := adapters.collect(lambda adapter: adapter.spawner()):
+        if green := adapters.hub():
             self.control = Control()  # a stop aimed at that thread could hit any greenlet
-            spawners[0](work)
+            hub.spawn(green, work)
         else:
             threads.start(on_our_thread)
 
     def wait(self) -> Response:
         done = threads.held_lock()
         self.start(done.release)
-        done.acquire()
+        control.acquire(done)
         return self.result()
 
     def result(self) -> Response:

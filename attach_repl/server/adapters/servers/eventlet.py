@@ -1,0 +1,73 @@
+"""eventlet."""
+
+from __future__ import annotations
+
+import posix
+
+from ...inspect import app
+from ...runtime import threads
+from ...runtime.green import Hub
+from ..base import Adapter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+
+class _Hub(Hub):
+    name = "eventlet"
+
+    def __init__(self, hub: Any) -> None:
+        self._hub = hub
+        self.greenlet, self.ident = hub.greenlet, threads.main_ident()
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """eventlet has no call for other threads, and its timers are not safe for them.
+
+        Its readers are: the kernel lets a descriptor join a wait that is under way. So the hub gets
+        a pipe to read, which is then made ready.
+        """
+        hub = self._hub
+        if hasattr(hub, "loop"):  # the hub that runs on asyncio
+            hub.loop.call_soon_threadsafe(callback)
+            return
+        reading, writing = posix.pipe()
+
+        def ready(_: int) -> None:
+            hub.remove(listener)
+            posix.close(reading)
+            callback()
+
+        try:
+            listener = hub.add(hub.READ, reading, ready, lambda _: None, lambda: None)
+            posix.write(writing, b".")
+        finally:
+            posix.close(writing)
+
+    def sleep(self, seconds: float) -> None:
+        app.loaded("eventlet.greenthread").sleep(seconds)
+
+    def park(self) -> None:
+        self._hub.switch()
+
+
+class Eventlet(Adapter):
+    name = "eventlet"
+    _found: _Hub | None = None  # since the search walks the heap
+
+    def hubs(self) -> Iterator[Hub]:
+        patcher = app.loaded("eventlet.patcher")
+        if patcher is None or not patcher.already_patched:
+            return
+        if self._found is None or not self._found.greenlet:  # false until it runs, and once ended
+            hubs = app.instances(app.loaded("eventlet.hubs.hub").BaseHub)
+            running = [one for one in hubs if getattr(one, "greenlet", None)]
+            # A hub does not name its thread. The main one's has the most to do.
+            running.sort(key=lambda hub: -len(hub.get_readers()) - hub.get_timers_count())
+            self._found = _Hub(running[0]) if running else None
+        if self._found:
+            yield self._found
+
+
+ADAPTER = Eventlet()

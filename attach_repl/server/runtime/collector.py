@@ -1,0 +1,82 @@
+"""Keep the garbage collector from running on our threads.
+
+A collection runs on whichever thread happens to allocate, and so do the finalizers of all the
+garbage. Many must run on their own thread: Tk aborts, Qt crashes, sqlite3 loses a commit. So while
+any thread of ours is awake, we hold automatic collection off.
+
+The hold raises the collector's first threshold by `RAISED_BY`. `gc.disable()` would be simpler, but
+then we could not tell our change from the app's own, and might undo that. A raised threshold is
+plainly ours, and has the app's value in it. The bootstrap takes the first hold in the same way.
+"""
+
+from __future__ import annotations
+
+import _thread
+import gc
+import itertools
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+RAISED_BY = 1_000_000_000
+# Each thread's id, or a token for one that is starting. Every build and bootstrap shares this.
+_holders: set[object] = getattr(sys, "_attach_repl", {}).setdefault("holders", set())
+
+
+def hold(holder: object) -> None:
+    _holders.add(holder)
+    threshold = gc.get_threshold()[0]
+    if 0 < threshold < RAISED_BY:
+        gc.set_threshold(threshold + RAISED_BY)
+
+
+def release(holder: object) -> None:
+    """Allocates nothing once the threshold is down, since a collection may be due by then."""
+    _holders.discard(holder)
+    threshold = gc.get_threshold()[0]
+    if not _holders and threshold > RAISED_BY:
+        gc.set_threshold(threshold - RAISED_BY)
+        if _holders:  # in place of a lock: another thread has come in meanwhile
+            gc.set_threshold(threshold)
+
+
+def release_others() -> None:
+    """For threads that are gone after a fork, or that are stuck and must not cost the app more."""
+    _holders.intersection_update({_thread.get_ident()})
+    release(None)
+
+
+def others_hold() -> bool:
+    return bool(_holders - {_thread.get_ident()})
+
+
+def overdue() -> int:
+    """By how many objects the app is past its own threshold. Zero if it collects none anyway."""
+    threshold = gc.get_threshold()[0] % RAISED_BY
+    return max(gc.get_count()[0] - threshold, 0) if threshold and gc.isenabled() else 0
+
+
+def sleep(wait: Callable[..., T], *arguments: object) -> T:
+    """Call a C function that blocks, such as a lock's `acquire`, with no hold meanwhile.
+
+    When it returns, a collection may be due at the very next allocation or bytecode, and taking the
+    hold needs both. So one C call, `next`, runs the wait and then switches the collector off. We
+    have only just got the GIL, so no other thread runs before it is on again.
+    """
+    me = _thread.get_ident()
+    waits = itertools.starmap(wait, [arguments])
+    steps = zip(waits, iter(gc.isenabled, ...), iter(gc.disable, ...), strict=False)
+    was_enabled = False
+    release(me)
+    try:
+        result, was_enabled, _ = next(steps)
+    finally:
+        hold(me)
+        if was_enabled:
+            gc.enable()
+    return result

@@ -1,0 +1,101 @@
+"""The app's finalizers never run on a thread of ours."""
+
+import pytest
+from lib import toolchain
+from lib.targets import wait_for
+from support import need, needs_wake, threads
+
+pytestmark = needs_wake
+BOUND = """
+import gc, sys, time, _thread
+main, finalized_on = _thread.get_ident(), []
+class Bound:
+    def __init__(self):
+        self.cycle = self
+    def __del__(self):
+        finalized_on.append(_thread.get_ident() == main)
+gc.collect()
+thresholds = gc.get_threshold()
+Bound()
+print("ready")
+"""
+CHURN = "for _ in range(30_000): (cycle := []).append(cycle)"
+
+
+@pytest.mark.parametrize("version", toolchain.VERSIONS)
+def test_neither_an_attach_nor_evaluated_code_collects(script, repl, version):
+    source = BOUND + "input(); gc.collect(); print(finalized_on, gc.get_threshold() == thresholds)"
+    app = script(source, version, quiet=False)
+    for words in (["1 + 1"], [CHURN], ["--session=s", "1 / 0"], ["--session=s", "probe.threads()"]):
+        assert repl(app, *words).code in (0, 1)
+    assert repl.value(app, "finalized_on") == []
+    assert repl("detach", app).code == 0
+    wait_for(lambda: threads(app.pid) == 1)
+    app.type("\n")
+    assert (app.process.wait(20), app.log) == (0, "ready\n[True] True\n")
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14", "3.14t"])
+def test_the_main_thread_collects_for_a_probe_and_past_the_bound(script, repl, version):
+    app = script(BOUND + "time.sleep(3600)", version)
+    assert repl.value(app, "len(probe.instances(Bound)), finalized_on") == [0, [True]]
+    code = "Bound()\nwhile len(finalized_on) < 2: (cycle := []).append(cycle)\nfinalized_on"
+    call = repl("--json", app, code).json
+    assert (call["value"], call["notes"]) == ([True, True], [])
+
+
+def test_a_main_thread_that_cannot_collect_costs_a_note(script, repl):
+    app = script(f"import ctypes; libc = ctypes.CDLL(None){BOUND}libc.getchar()")
+    app.wait_until_asleep()
+    call = repl("--json", app, "len(probe.instances(Bound))").json
+    assert call["value"] == 1 and "may include garbage" in call["notes"][0]
+    call = repl("--json", app, "while not finalized_on: (cycle := []).append(cycle)").json
+    assert call["ok"] and "collection is on again" in call["notes"][0]
+
+
+def test_the_apps_own_settings_are_kept_and_a_child_has_no_hold(script, repl):
+    source = """
+        import gc, os
+        print("ready")
+        input()
+        if not os.fork():
+            print("child", gc.get_threshold()[0] < 10**6)
+            os._exit(0)
+        os.wait()
+        gc.set_threshold(123)
+        gc.disable()
+        changed = True
+        input()
+        print(gc.get_threshold()[0], gc.isenabled())
+    """
+    app = script(source, quiet=False)
+    code = "print('in')\nwhile not hasattr(__main__, 'changed'): pass"
+    with repl.popen(app, code) as client:
+        client.stdout.readline()
+        app.type("\n")
+        assert client.wait() == 0
+    repl("detach", app)
+    wait_for(lambda: threads(app.pid) == 1)
+    app.type("\n")
+    assert (app.process.wait(20), app.log) == (0, "ready\nchild True\n123 False\n")
+
+
+DROPPED = {
+    "Tcl": ("3.12", "import tkinter; thing = Holder(tkinter.Tcl())"),
+    "Qt": (
+        "3.14",
+        "from PySide6.QtCore import QCoreApplication, QTimer\n"
+        "qt = QCoreApplication([]); thing = Holder(QTimer()); thing.held.start(1)",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DROPPED)
+def test_a_dropped_object_of_a_toolkit(script, repl, name):
+    version, make = DROPPED[name]
+    holder = "class Holder:\n def __init__(self, held): self.held, self.cycle = held, self\n"
+    source = f"import gc\n{holder}{make}\ngc.collect()\ndel thing\nprint('ready')\ninput()"
+    app = script(source, python=need(toolchain.environment, "fragile", version) / "python")
+    for code in ("1 + 1", CHURN, "probe.heap()"):
+        assert repl(app, code).code == 0
+    assert repl.value(app, "len(probe.instances(Holder))") == 0
