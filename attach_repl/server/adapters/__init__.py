@@ -31,12 +31,21 @@ _SIGNS = {
     "eventlet.hubs.hub": ("BaseHub", "servers.eventlet"),
     "starlette.applications": ("Starlette", "frameworks.starlette"),
     "aiohttp.web": ("Application", "frameworks.aiohttp"),
+    "litestar": ("Litestar", "frameworks.litestar"),
+    "quart": ("Quart", "frameworks.quart"),
+    "sanic": ("Sanic", "frameworks.sanic"),
+    "tornado.httpserver": ("HTTPServer", "frameworks.tornado"),
     "sqlalchemy": ("Column", "storage.sqlalchemy"),
     "jinja2": ("Template", "frameworks.jinja"),
     "uvicorn.config": ("Config", "servers.uvicorn"),
     "wsgiref.simple_server": ("WSGIServer", "servers.wsgi"),
     "werkzeug.serving": ("BaseWSGIServer", "servers.wsgi"),
     "gunicorn.workers.base": ("Worker", "servers.wsgi"),
+    "waitress.server": ("BaseWSGIServer", "servers.wsgi"),
+    "gevent.pywsgi": ("WSGIServer", "servers.wsgi"),
+    "daphne.server": ("Server", "servers.asgi"),
+    "hypercorn.app_wrappers": ("ASGIWrapper", "servers.asgi"),
+    "granian.asgi": ("LifespanProtocol", "servers.asgi"),
 }
 _by_file: dict[str, Adapter] = {}
 _mocks_noted: set[str] = set()
@@ -90,11 +99,6 @@ def applications() -> list[object]:
 def hub() -> Hub | None:
     """The hub that runs a monkey-patched app's greenlets."""
     return next(iter(collect(lambda adapter: adapter.hubs())), None)
-
-
-def any_has(hook: Callable[..., object]) -> bool:
-    """Does an active adapter override this hook, such as `Adapter.record_queries`?"""
-    return any(getattr(type(adapter), hook.__name__) is not hook for adapter in active())
 
 
 hints.of_adapters = collect

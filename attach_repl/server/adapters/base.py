@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from ..runtime.green import Hub
     from ..runtime.workspace import Workspace
     from ..shared.devrule import Facts
+    from .web import Entrance, Route
 
     Place = tuple[str, int]  # a file and a line
-    Route = tuple[Iterable[str] | None, str, object, object]  # methods, path, name, view
     Layer = tuple[str, object]  # its kind, such as "middleware", and the live object
     Report = Callable[[BaseException, str], None]  # takes the exception and "GET /path"
 
@@ -27,24 +27,12 @@ if TYPE_CHECKING:
         scheme: str
         headers: dict[str, str]
         user: object  # whoever logs it in sets this to None
-
-    class QueryRecorder(Protocol):
-        def is_recording(self) -> bool:
-            """Does anyone want the queries of the calling thread or task?"""
-
-        def run(
-            self,
-            execute: Callable[[], object],
-            sql: object,
-            params: object,
-            database: str,
-            caller: Callable[[], Place | None],
-        ) -> object:
-            """Make the query with `execute()`, record it, and return its result."""
+        is_as_recorded: bool  # a real client sent this body, with whatever token it needs
 
     class CacheListing(Protocol):
         """What one cache's entries are poured into."""
 
+        match: str  # what a key must contain
         notes: list[str]
 
         def wants(self, key: str) -> bool:
@@ -107,15 +95,12 @@ class Adapter(Hints):
 
     # For the probes.
 
-    def served(self) -> Iterable[object]:
-        """The WSGI or ASGI callables that servers hand their requests to."""
+    def entrances(self) -> Iterable[Entrance]:
+        """What each of this library's running servers hands its requests to."""
         return ()
 
     def prepare(self, request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:
         """Fit a probe's request to the app, on the request's own thread."""
-
-    def record_queries(self, recorder: QueryRecorder, changes: Changes) -> None:
-        """Send each statement through `recorder.run`."""
 
     def catch_errors(self, report: Report, changes: Changes) -> None:
         """Report each exception of a request that is not an ordinary answer. Twice does no harm."""

@@ -1,10 +1,8 @@
 """What the probes must know of libraries that the app may not have loaded."""
 
 # What a probe needs, for its message when the app has none of it.
-FOR_LOGIN = "Django and its AuthenticationMiddleware"
-FOR_QUERIES = "Django or SQLAlchemy"
-FOR_ERRORS = "Django, Flask or Starlette"
-FOR_ROUTES = "a Django, Flask, FastAPI, Starlette or aiohttp app"
+FOR_LOGIN = "Django and its django.contrib.auth"
+FOR_ROUTES = "Django, Flask, FastAPI, Starlette, Litestar, Quart, Sanic, aiohttp or Tornado"
 CACHES = "Django cache, Flask-Caching"
 
 # Log lines that name a request, besides an access log's. Patterns with `url` and perhaps `method`.

@@ -80,11 +80,13 @@ def run(
     on_stop: Callable[[], object] | None = None,
     withdrawn: str = "no code ran",
     limit: float = float("inf"),
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> object:
     """Run `start()` as a task on `loop`, in the caller's context, and wait for its value.
 
     A stop cancels the task, or calls `on_stop` on the loop instead. After `limit` seconds the wait
-    ends with a TimeoutError, and the task is left to run.
+    ends with a TimeoutError, and the task is left to run. So it is if `meanwhile` raises, which
+    the waiting thread calls every few milliseconds.
     """
     ident = getattr(loop, "_thread_id", None) or threads.main_ident()
     handoff = Handoff(control, "the app's event loop", ident)
@@ -116,6 +118,7 @@ def run(
             task.add_done_callback(_tasks.discard)
 
     def check_loop() -> None:
+        meanwhile()
         if loop.is_closed():
             raise Stopped if stopper.reason else RuntimeError("the app closed its event loop")
         if time.monotonic() > give_up:

@@ -253,7 +253,7 @@ def test_routes_and_middleware(site):
             == {
                 "django": ["StaticFilesHandler", *django],
                 "django-asgi": ["ProxyHeadersMiddleware", *django],
-                "flask": ["ProxyFix", "stamp", "_teardown_session"],
+                "flask": ["DebuggedApplication", "ProxyFix", "stamp", "_teardown_session"],
             }[site.kind]
         )
     assert all(layer["at"] for layer in layers)

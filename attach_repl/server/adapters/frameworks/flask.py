@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import _weakref
 
-from ...inspect import app
-from ...runtime import faults
+from ...inspect import app, census
 from ...runtime.changes import Changes
 from ..base import Adapter
 from ..nesting import middleware_from
+from ..web import Route, request_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         Layer,
         ProbeRequest,
         Report,
-        Route,
     )
 
 _found: list[Any] = []  # weak references: the search walks the whole heap
@@ -65,45 +64,23 @@ class Flask(Adapter):
 
     def catch_errors(self, report: Report, changes: Changes) -> None:
         """The signal misses what an error handler takes, and the search for a handler misses
-        what is raised after the view."""
+        what is raised after the view. Without blinker a signal can be sent, but not received."""
         flask = app.loaded("flask")
 
-        @faults.quietly
-        def seen(_: object, exception: Any, *rest: object) -> None:
-            answer = isinstance(exception, app.loaded("werkzeug.exceptions").HTTPException)
-            if not (answer and (exception.code or 0) < 500):
-                request, query = flask.request, flask.request.query_string.decode("latin-1")
-                report(exception, f"{request.method} {request.path}{query and '?'}{query}")
+        def seen(_: object, exception: BaseException, *rest: object, **more: object) -> None:
+            report_failure(report, exception, flask.request)
 
         if _remembered():
             changes.observe(flask.Flask, "_find_error_handler", seen)
-            flask.got_request_exception.connect(seen, weak=False)
-            changes.add(lambda: flask.got_request_exception.disconnect(seen))
+            changes.observe(flask.got_request_exception, "send", seen)
 
     def routes(self) -> Iterator[Route]:
         for one in _remembered():
-            for rule in one.url_map.iter_rules():
-                methods = set(rule.methods or ())
-                if getattr(rule, "provide_automatic_options", False):
-                    methods.discard("OPTIONS")
-                yield methods, rule.rule, rule.endpoint, one.view_functions.get(rule.endpoint)
+            yield from routes_of(one)
 
     def middleware(self) -> Iterator[Layer]:
         for one in _remembered():
-            for layer in middleware_from(one.wsgi_app, lambda inner: hasattr(inner, "__self__")):
-                yield "middleware", layer
-            for kind, step in (
-                ("before_request", 1),
-                ("after_request", -1),
-                ("teardown_request", -1),
-            ):
-                by_blueprint = getattr(one, f"{kind}_funcs")
-                for blueprint in sorted(by_blueprint, key=lambda name: name or "")[::step]:
-                    label = f"{kind} of {blueprint}" if blueprint else kind
-                    yield from ((label, function) for function in by_blueprint[blueprint][::step])
-            yield from (
-                ("teardown_appcontext", last) for last in one.teardown_appcontext_funcs[::-1]
-            )
+            yield from layers_of(one, one.wsgi_app)
 
     def caches(self) -> Iterator[Cache]:
         """Flask-Caching's."""
@@ -117,8 +94,52 @@ class Flask(Adapter):
 ADAPTER = Flask()
 
 
+# These three serve Quart too.
+
+
+def report_failure(report: Report, error: Any, request: Any) -> None:
+    is_http = isinstance(error, app.loaded("werkzeug.exceptions").HTTPException)
+    if not (is_http and (error.code or 0) < 500):
+        report(error, request_line(request.method, request.path, request.query_string))
+
+
+def routes_of(application: Any) -> Iterator[Route]:
+    for rule in application.url_map.iter_rules():
+        yield _route(application, rule)
+
+
+def layers_of(application: Any, outermost: object) -> Iterator[Layer]:
+    for layer in middleware_from(outermost, lambda inner: hasattr(inner, "__self__")):
+        yield "middleware", layer
+    for kind, step in (("before_request", 1), ("after_request", -1), ("teardown_request", -1)):
+        by_blueprint = getattr(application, f"{kind}_funcs")
+        for blueprint in sorted(by_blueprint, key=lambda name: name or "")[::step]:
+            label = f"{kind} of {blueprint}" if blueprint else kind
+            yield from ((label, function) for function in by_blueprint[blueprint][::step])
+    for function in application.teardown_appcontext_funcs[::-1]:
+        yield "teardown_appcontext", function
+
+
+def _route(application: Any, rule: Any) -> Route:
+    methods = set(rule.methods or ())
+    if getattr(rule, "provide_automatic_options", False):
+        methods.discard("OPTIONS")
+
+    def resolve(path: str) -> Any:
+        urls = application.url_map.bind(rule.host or "", subdomain=rule.subdomain or None)
+        method = min(methods, default="GET")
+        try:
+            found, arguments = urls.match(path, method, return_rule=True, websocket=rule.websocket)
+        except app.loaded("werkzeug.exceptions").HTTPException:
+            return None
+        return arguments if found is rule else None
+
+    view = application.view_functions.get(rule.endpoint)
+    return Route(["WS"] if rule.websocket else methods, rule.rule, rule.endpoint, view, resolve)
+
+
 def _search() -> list[Any]:
-    found = [one for one in app.instances(app.loaded("flask").Flask) if "url_map" in vars(one)]
+    found = [one for one in census.instances(app.loaded("flask").Flask) if "url_map" in vars(one)]
     _found[:] = map(_weakref.ref, found)
     return _serving(found)
 
@@ -142,13 +163,19 @@ def _push_context(workspace: Workspace) -> None:
 def _cache_reader(backend: Any) -> CacheReader | None:
     from ..storage.caches import add_redis, add_stored
 
+    def decode(data: bytes) -> object:
+        if serializer := getattr(backend, "serializer", None):  # since Flask-Caching 1.11
+            return serializer.loads(data)
+        return getattr(backend, "load_object", app.submodule("pickle").loads)(data)
+
     def in_memory(listing: CacheListing) -> None:
         for key, (expires, data) in backend._cache.copy().items():
-            add_stored(listing, key, data, backend.serializer.loads, expires or None)
+            add_stored(listing, key, data, decode, expires or None)
 
     def in_redis(listing: CacheListing) -> None:
         prefix = backend.key_prefix() if callable(backend.key_prefix) else backend.key_prefix
-        add_redis(listing, backend._read_client, f"{prefix}*", backend.serializer.loads)
+        client = getattr(backend, "_read_client", None) or backend._read_clients
+        add_redis(listing, client, f"{prefix}*", decode)
 
     kinds = {cls.__name__ for cls in type(backend).__mro__}
     return in_memory if "SimpleCache" in kinds else in_redis if "RedisCache" in kinds else None

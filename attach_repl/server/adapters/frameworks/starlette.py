@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 
-from ...inspect import app
+from ...inspect import app, census
 from ...inspect.attributes import stored
 from ...runtime import threads
 from ...runtime.changes import Changes
 from ..base import Adapter
 from ..nesting import middleware_from
+from ..web import Route, scope_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from ..base import (
         Layer,
         Report,
-        Route,
     )
+    from ..web import Resolve
 
 
 class Starlette(Adapter):
@@ -34,7 +35,7 @@ class Starlette(Adapter):
 
     def applications(self) -> Iterator[Any]:
         """The outermost ones: an application that another has mounted is a part of that."""
-        found = app.instances(app.loaded("starlette.applications").Starlette)
+        found = census.instances(app.loaded("starlette.applications").Starlette)
         mounted = {id(getattr(route, "app", None)) for one in found for route in one.routes}
         found = [one for one in found if id(one) not in mounted]
         # Starlette builds its middleware when it is first called.
@@ -46,11 +47,8 @@ class Starlette(Adapter):
         So no frame of ours gets into a traceback in the app's log."""
 
         def seen(error: Any, scope: Any) -> None:
-            if scope:
-                query = scope.get("query_string", b"").decode("latin-1")
-                report(
-                    error, f"{scope.get('method', 'WS')} {scope.get('path')}{query and '?'}{query}"
-                )
+            if scope and scope["type"] != "lifespan":
+                report(error, scope_line(scope))
 
         def in_a_route(_: object, error: Any) -> None:
             http = isinstance(error, app.loaded("starlette.exceptions").HTTPException)
@@ -66,12 +64,10 @@ class Starlette(Adapter):
         def in_middleware(scope: object, *_: object) -> None:
             seen(sys.exc_info()[1], scope)
 
-        for module, name, look in (
-            ("starlette._exception_handler", "_lookup_exception_handler", in_a_route),
-            ("starlette.middleware.errors", "Request", in_middleware),
-        ):
-            if hasattr(app.loaded(module), name):
-                changes.observe(app.loaded(module), name, look)
+        handling = app.loaded("starlette._exception_handler")  # since 0.28
+        handling = handling or app.loaded("starlette.middleware.exceptions").ExceptionMiddleware
+        changes.observe(handling, "_lookup_exception_handler", in_a_route)
+        changes.observe(app.loaded("starlette.middleware.errors"), "Request", in_middleware)
 
     def routes(self) -> Iterator[Route]:
         for one in self.applications():
@@ -102,6 +98,18 @@ def _routes(router: Any, prefix: str) -> Iterator[Route]:
             yield from _routes(route, path)
         elif endpoint := getattr(route, "endpoint", None):
             socket = "WebSocket" in type(getattr(route, "original_route", route)).__name__
-            yield ["WS"] if socket else getattr(route, "methods", None), path, name, endpoint
+            methods = ["WS"] if socket else getattr(route, "methods", None)
+            yield Route(methods, path, name, endpoint, _resolver(path))
         else:
-            yield None, f"{path}/...", name, getattr(route, "app", route)
+            mounted = getattr(route, "app", route)
+            yield Route(None, f"{path}/...", name, mounted, _resolver(path + "/{path:path}"))
+
+
+def _resolver(template: str) -> Resolve:
+    def resolve(path: str) -> dict[str, str] | None:
+        # A host's name may come before the first slash.
+        regex = app.loaded("starlette.routing").compile_path("/" + template.partition("/")[2])[0]
+        found = regex.match(path)
+        return found.groupdict() if found else None
+
+    return resolve

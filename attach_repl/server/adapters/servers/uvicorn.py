@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ...inspect import app
+from ...inspect import app, census
 from ..base import Adapter
+from ..web import ASGI, Entrance
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import FrameType
-    from typing import Any
 
 
 class Uvicorn(Adapter):
@@ -18,13 +18,15 @@ class Uvicorn(Adapter):
     def is_reloader(self, frame: FrameType) -> bool:
         return "/uvicorn/supervisors/" in frame.f_code.co_filename
 
-    def served(self) -> Iterator[Any]:
-        for config in app.instances(app.loaded("uvicorn.config").Config):
+    def entrances(self) -> Iterator[Entrance]:
+        version = tuple(map(int, app.loaded("uvicorn").__version__.split(".")[:2]))
+        for config in census.instances(app.loaded("uvicorn.config").Config):
             if config.loaded:
-                yield config.loaded_app
+                yield Entrance(config.loaded_app, ASGI, config.root_path, version >= (0, 26))
 
     def fallback_applications(self) -> Iterator[object]:
-        for application in self.served():
+        for entrance in self.entrances():
+            application = entrance.application
             while type(application).__module__.startswith("uvicorn.middleware"):
                 application = application.app
             yield application

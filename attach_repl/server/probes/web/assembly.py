@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from urllib.parse import unquote, urlsplit
+
 from ... import adapters
-from ...adapters import support
-from ...adapters.nesting import middleware_from
+from ...adapters import nesting, support
 from ...inspect import source
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
+from ...inspect.values import snapshot
 from ...inspect.wrappers import layers, location, true_name
 from ...shared.text import counted
 from ..results import Row, Table
-from .gateways import served_apps
+from .entrance import entrances
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    pass
-
-_NO_APP = f"needs {support.FOR_ROUTES}, and found none."
+    from ...adapters.web import Route
 
 
 def _located(one: object, files: source.Files) -> tuple[str | None, str | None]:
@@ -27,26 +27,70 @@ def _located(one: object, files: source.Files) -> tuple[str | None, str | None]:
     return true_name(one), file and place(file, line)
 
 
+def _frameworks_apps() -> list[object]:
+    return adapters.collect(lambda adapter: adapter.applications())
+
+
+def _unknown_app(probe: str) -> ProbeError:
+    if not (found := entrances()):
+        return ProbeError(f"probe.{probe} needs {support.FOR_ROUTES}, and found none.")
+    *_, core = nesting.middleware_from(found[0].application, lambda _: False)
+    return ProbeError(
+        f"probe.{probe} cannot see inside {true_name(core)}: it knows {support.FOR_ROUTES}. "
+        "probe.request works on any WSGI or ASGI app."
+    )
+
+
 def routes(match: str = "") -> Table:
     """Each URL pattern, in the app's order, with the view behind its decorators.
 
     Each row has methods (none means any), path, name, view and at; `.function` is the live view.
-    `match` keeps the rows that have that text in their path, name or view.
+    `match` keeps the rows that have that text in their path, name or view. Given a real path or
+    URL, the routes that serve it come first, and have the `arguments` that their views would get.
     """
+    if not isinstance(match, str):
+        raise ProbeError(f"probe.routes takes a path or some text, not a {type(match).__name__}.")
     found = adapters.collect(lambda adapter: adapter.routes())
-    if not found and not adapters.applications():
-        raise ProbeError(f"probe.routes {_NO_APP}")
+    if not found and not _frameworks_apps():
+        raise _unknown_app("routes")
+    is_url = match.startswith(("/", "http://", "https://"))
+    path = unquote(urlsplit(match).path) or "/"
+    serving = _serving(found, path) if is_url else {}
     rows = []
     files = source.Files()
-    for methods, path, name, function in found:
-        view, at = _located(function and layers(function)[-1], files)
-        verbs = set(methods or ())
-        verbs -= {"HEAD"} if "GET" in verbs else set()
-        row = Row(methods=sorted(verbs), path=path, name=name and str(name), view=view, at=at)
-        if any(match.lower() in (row[key] or "").lower() for key in ("path", "name", "view")):
-            rows.append(row.live(function=function))
+    for route in sorted(found, key=lambda route: route not in serving):
+        row = _row(route, files)
+        row["arguments"] = serving.get(route)
+        texts = (row[key] or "" for key in ("path", "name", "view"))
+        if route in serving or any(match.lower() in text.lower() for text in texts):
+            rows.append(row)
     title = counted(len(rows), "route") + (f" of {len(found):,}" if match else "")
-    return Table(title, "methods path view at", rows)
+    if is_url:
+        views = " and ".join(dict.fromkeys(str(row["view"]) for row in rows[: len(serving)]))
+        title += f"; {path} goes to {views or 'no view'}"
+    columns = "methods path view at" + (" arguments" if any(serving.values()) else "")
+    return Table(title, columns, rows)
+
+
+def _serving(found: list[Route], path: str) -> dict[Route, object]:
+    """The arguments for each route that fits, unless earlier ones take all of its methods."""
+    serving: dict[Route, object] = {}
+    taken: set[str] = set()
+    for route in found:
+        methods = route.methods or {"any"}
+        is_hidden = methods <= taken or ("any" in taken and methods != {"WS"})
+        if not is_hidden and (arguments := route.resolve(path)) is not None:
+            serving[route] = snapshot(dict(arguments))
+            taken |= methods
+    return serving
+
+
+def _row(route: Route, files: source.Files) -> Row:
+    view, at = _located(None if route.view is None else layers(route.view)[-1], files)
+    methods = route.methods - {"HEAD"} if "GET" in route.methods else route.methods
+    name = str(route.name) if route.name else None
+    row = Row(methods=sorted(map(str, methods)), path=route.path, name=name, view=view, at=at)
+    return row.live(function=route.view)
 
 
 def middleware() -> Table:
@@ -55,19 +99,22 @@ def middleware() -> Table:
     Each row has kind, name and at; `.object` is the live middleware. Flask's before, after and
     teardown functions follow, in the order in which they run.
     """
-    applications = adapters.applications()
-    if not applications:
-        raise ProbeError(f"probe.middleware {_NO_APP}")
-    found: list[tuple[str, object]] = [
-        ("around the app", layer)
-        for served in served_apps()
-        for layer in middleware_from(served, lambda one: any(one is core for core in applications))
-    ]
+    cores = _frameworks_apps()
+    found: list[tuple[str, object]] = []
+    notes = []
+    for entrance in entrances():
+        way = nesting.way_to(entrance.application, cores)
+        if way is None:
+            way = list(nesting.middleware_from(entrance.application, lambda _: False))
+            notes.append(f"We cannot see inside {true_name(way[-1])}, which may have more.")
+        found += [("around the app", layer) for layer in way]
+    if not found and not cores:
+        raise _unknown_app("middleware")
     rows = []
     files = source.Files()
     for kind, layer in found + adapters.collect(lambda adapter: adapter.middleware()):
         # A middleware may be made with `wraps` of the next one, so only a hook is unwrapped.
-        hook = kind not in ("middleware", "around the app")
+        hook = kind not in ("middleware", "websocket middleware", "around the app")
         name, at = _located(layers(layer)[-1 if hook else 0], files)
         rows.append(Row(kind=kind, name=name, at=at).live(object=layer))
-    return Table(f"{counted(len(rows), 'layer')}, outermost first", "kind name at", rows)
+    return Table(f"{counted(len(rows), 'layer')}, outermost first", "kind name at", rows, notes)

@@ -7,45 +7,63 @@ import sys
 import time
 from urllib.parse import unquote
 
-from ... import adapters
-from ...adapters.nesting import middleware_from
+from ...adapters.web import ASGI, WSGI
 from ...inspect import app
-from ...inspect.codeflags import COROUTINE, VARARGS
 from ...inspect.errors import ProbeError
-from ...inspect.wrappers import function_of
+from ...runtime.control import note
 from ...runtime.stopping import Stopped
+from .messages import as_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ...adapters.web import Entrance
+    from ...events.timeline import Timeline
     from ...runtime.control import Control
     from .messages import HttpRequest, RawResponse
 
-
-def served_apps() -> list[Any]:
-    """What the servers call, with all that is wrapped around the app. Failing that, the apps."""
-    found = adapters.collect(lambda adapter: adapter.served())
-    if len(found) != 1:  # a process may run a second server, for its metrics say
-        applications = adapters.applications()
-        known = set(map(id, applications))
-        main = [one for one in found if known & set(map(id, middleware_from(one, lambda _: False)))]
-        found = main or found or list(filter(_speaks_a_gateway_protocol, applications))
-    return list({id(one): one for one in found}.values())
+_BACKGROUND_SECONDS = 2
 
 
-def _speaks_a_gateway_protocol(application: object) -> bool:
-    """WSGI takes two arguments, and ASGI three."""
-    function = function_of(application)
-    if function is None or function.__code__.co_flags & VARARGS:
-        return callable(application)
-    return bool(function.__code__.co_argcount - (function is not application) >= 2)
+class _StillAtWork(Exception):
+    """The response is whole, and the app has not returned."""
 
 
-def is_asgi(application: Any) -> bool:
-    call = application if hasattr(application, "__code__") else type(application).__call__
-    code = getattr(call, "__code__", None)
-    return code is not None and bool(code.co_flags & COROUTINE or "receive" in code.co_varnames)
+def call(
+    entrance: Entrance, request: HttpRequest, raw: RawResponse, control: Control, events: Timeline
+) -> None:
+    """Send the request, and return when the app has done all that it does for it.
+
+    The caller has entered `events`. Before 3.12 a trace needs that done on the loop's thread too.
+    """
+    if entrance.protocol == WSGI:
+        control.stopper.call(_call_wsgi, entrance, request, raw)
+    elif entrance.protocol == ASGI:
+        _call_asgi(entrance, request, raw, control, events)
+    else:
+        _call_server(entrance, request, raw, control, events)
+
+
+def _call_server(
+    entrance: Any, request: HttpRequest, raw: RawResponse, control: Control, events: Timeline
+) -> None:
+    from . import sockets
+
+    entry, loops = events.entered(), []
+
+    async def accept(connection: object) -> None:
+        loops.append(app.loaded("asyncio").get_running_loop())
+        entry.__enter__()
+        await entrance.accept(connection)
+
+    try:
+        sockets.exchange(
+            lambda end: _on_the_loop(lambda: accept(end), control), request, raw, control
+        )
+    finally:
+        for loop in loops:
+            loop.call_soon_threadsafe(entry.__exit__)
 
 
 def _address(request: HttpRequest) -> tuple[str, int]:
@@ -55,12 +73,16 @@ def _address(request: HttpRequest) -> tuple[str, int]:
     return request.headers["host"], 443 if request.scheme == "https" else 80
 
 
-def call_wsgi(application: Any, request: HttpRequest, raw: RawResponse) -> None:
+def _call_wsgi(entrance: Entrance, request: HttpRequest, raw: RawResponse) -> None:
+    application, path = entrance.application, unquote(request.path, "latin-1")
+    # The debugger would keep a probe's frames and contexts for good.
+    if type(application).__name__ == "DebuggedApplication":
+        application = application.app
     host, port = _address(request)
     environ = {
         "REQUEST_METHOD": request.method,
-        "SCRIPT_NAME": "",
-        "PATH_INFO": unquote(request.path, "latin-1"),
+        "SCRIPT_NAME": entrance.root_path,
+        "PATH_INFO": path.removeprefix(entrance.root_path),
         "QUERY_STRING": request.query,
         "SERVER_NAME": host,
         "SERVER_PORT": str(port),
@@ -76,7 +98,7 @@ def call_wsgi(application: Any, request: HttpRequest, raw: RawResponse) -> None:
     }
     for name, text in request.headers.items():
         prefix = "" if name in ("content-type", "content-length") else "HTTP_"
-        environ[prefix + name.upper().replace("-", "_")] = text.encode().decode("latin-1")
+        environ[prefix + name.upper().replace("-", "_")] = text
 
     def start_response(status: str, headers: Any, exc_info: object = None) -> object:
         raw.status, raw.headers = int(status[:3]), [(str(a), str(b)) for a, b in headers]
@@ -90,30 +112,45 @@ def call_wsgi(application: Any, request: HttpRequest, raw: RawResponse) -> None:
             raw.cut |= raw.is_endless and time.monotonic() > deadline
             if raw.cut:
                 break
+        raw.end()
     finally:
         if hasattr(chunks, "close"):
             chunks.close()
 
 
-def call_asgi(application: Any, request: HttpRequest, raw: RawResponse, control: Control) -> None:
-    """Run it as a task on the app's loop, in the caller's context, and wait for it."""
+def _call_asgi(
+    entrance: Entrance, request: HttpRequest, raw: RawResponse, control: Control, events: Timeline
+) -> None:
     import asyncio
 
+    async def exchange() -> None:
+        with events.entered():
+            await _exchange(entrance, request, raw, hung_up)
+
+    def look() -> None:
+        if raw.ms is not None and raw.ms_so_far - raw.ms > _BACKGROUND_SECONDS * 1000:
+            raise _StillAtWork
+
+    hung_up = asyncio.Event()
+    try:
+        # A stop is as when a client leaves. Cancelling would also cancel what the view awaits.
+        _on_the_loop(exchange, control, on_stop=hung_up.set, meanwhile=look)
+    except _StillAtWork:
+        note(
+            f"the app's background work goes on {_BACKGROUND_SECONDS} s after its response. "
+            "What it does from here on is not in the result."
+        )
+
+
+def _on_the_loop(start: Any, control: Control, **options: Any) -> None:
+    """Run `start()` as a task on the app's loop, in the caller's context, and wait for it."""
     from ...handoff import eventloop
 
     loop = eventloop.app_loop()
     if loop is None:
-        raise ProbeError("this ASGI app has no running asyncio loop to take the request.")
-    hung_up = asyncio.Event()
+        raise ProbeError("this app has no running asyncio loop to take the request.")
     try:
-        eventloop.run(
-            loop,
-            lambda: _exchange(application, request, raw, hung_up),
-            control,
-            # As when a client leaves. Cancelling would cancel what the view awaits, the app's too.
-            on_stop=hung_up.set,
-            withdrawn="the request was not sent",
-        )
+        eventloop.run(loop, start, control, withdrawn="the request was not sent", **options)
     except BaseException as error:
         if control.stopper.reason:
             raise Stopped().with_traceback(error.__traceback__) from None
@@ -121,20 +158,25 @@ def call_asgi(application: Any, request: HttpRequest, raw: RawResponse, control:
     control.stopper.check()
 
 
-async def _exchange(application: Any, request: HttpRequest, raw: RawResponse, hung_up: Any) -> None:
+async def _exchange(
+    entrance: Entrance, request: HttpRequest, raw: RawResponse, hung_up: Any
+) -> None:
     import asyncio
 
+    path = entrance.root_path + request.path if entrance.adds_root_path else request.path
     scope = {
         "type": "http",
         "asgi": {"version": "3.0", "spec_version": "2.3"},
         "http_version": "1.1",
         "method": request.method,
         "scheme": request.scheme,
-        "root_path": "",
-        "path": unquote(request.path),
-        "raw_path": request.path.encode(),
-        "query_string": request.query.encode(),
-        "headers": [(name.encode(), text.encode()) for name, text in request.headers.items()],
+        "root_path": entrance.root_path,
+        "path": unquote(path),
+        "raw_path": path.encode(),
+        "query_string": request.query.encode("latin-1"),
+        "headers": [
+            (name.encode(), text.encode("latin-1")) for name, text in request.headers.items()
+        ],
         "client": ("127.0.0.1", 0),
         "server": _address(request),
         "state": _lifespan_state(),
@@ -155,19 +197,19 @@ async def _exchange(application: Any, request: HttpRequest, raw: RawResponse, hu
     async def send(message: Any) -> None:
         if message["type"] == "http.response.start":
             raw.status = int(message["status"])
-            pairs = message.get("headers", ())
-            raw.headers = [(a.decode("latin-1"), b.decode("latin-1")) for a, b in pairs]
+            raw.headers = as_text(message.get("headers", ()))
             if raw.is_endless:
                 timers.append(asyncio.get_running_loop().call_later(raw.STREAM_SECONDS, hang_up))
         elif message["type"] == "http.response.body":
             raw.write(message.get("body", b""))
             if raw.cut or not message.get("more_body"):
+                raw.end()
                 hung_up.set()
             if message.get("more_body"):
                 await asyncio.sleep(0)  # a socket would make a quick stream give way too
 
     try:
-        await application(scope, receive, send)
+        await entrance.application(scope, receive, send)
     finally:
         for timer in timers:
             timer.cancel()

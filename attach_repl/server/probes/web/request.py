@@ -6,8 +6,6 @@ app context, database connection or open transaction with the session that asked
 
 from __future__ import annotations
 
-import time
-
 from ... import adapters
 from ...adapters import support
 from ...evaluate import capture
@@ -22,18 +20,26 @@ from ...runtime.workspace import Workspace
 from ...shared.kinds import Kind
 from ..calls import recorder
 from ..calls.views import Recorded
-from . import gateways
-from .messages import HttpRequest, RawResponse, Response
+from . import composing, entrance, gateways
+from .messages import HttpRequest, RawResponse
+from .response import Response
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
     from typing import Any
 
+    from ...adapters.web import Entrance
+
+    Result = Callable[[HttpRequest, RawResponse, Recorded], Response]
+
 
 class _Job:
-    def __init__(self, application: object, message: HttpRequest, stopped_by: Control) -> None:
-        self._application, self._message, self.control = application, message, stopped_by
+    def __init__(
+        self, way_in: Entrance, message: HttpRequest, trace: object, result: Result
+    ) -> None:
+        self._entrance, self._message, self._trace, self._result = way_in, message, trace, result
+        self.control = Control()  # what stops it
         self._evaluation = control.current.get()
         self._output, self._outer = capture.current.get(), timeline.current.get()
         self._outcome: Response | BaseException | None = None
@@ -80,33 +86,30 @@ class _Job:
                 if message.user is not None:
                     raise ProbeError(f"user= needs {support.FOR_LOGIN}; use headers=.")
                 message.headers.setdefault("host", "localhost")
-                recorder.arm(changes)
+                recorder.arm(changes, self._trace)
                 return self._exchange()
             finally:
                 workspace.close()
 
     def _exchange(self) -> Response:
-        application, message, raw = self._application, self._message, RawResponse()
-        events = timeline.Timeline(str(message), outer=self._outer, probing=True)
-        with events.entered():
-            began = time.perf_counter()
-            try:
-                if gateways.is_asgi(application):
-                    gateways.call_asgi(application, message, raw, self.control)
-                else:
-                    self.control.stopper.call(gateways.call_wsgi, application, message, raw)
-            except ProbeError:
-                raise
-            except Exception as error:
-                exceptions.report(error)
-            ms = (time.perf_counter() - began) * 1000
-        events.finish()
+        message, raw = self._message, RawResponse()
+        events = timeline.Timeline(str(message), self._trace, self._outer, probing=True)
+        try:
+            with events.entered():
+                try:
+                    gateways.call(self._entrance, message, raw, self.control, events)
+                except ProbeError:
+                    raise
+                except Exception as error:
+                    exceptions.report(error, str(message))
+                raw.end()
+        finally:
+            events.finish()
         raw.status = raw.status or 500  # as a server answers for an app that does not
-        view = Recorded(events)
-        return Response(message, raw, ms, view.queries, view.error(raw.status))
+        return self._result(message, raw, Recorded(events))
 
 
-class _Pending:
+class Pending:
     """A request that was asked for on the app's loop, where waiting for it would stop the app."""
 
     _ADVICE = (
@@ -139,16 +142,15 @@ class _Pending:
         return f"<{self._ADVICE}>"
 
 
-def _application() -> object:
-    found = gateways.served_apps()
-    if len(found) > 1:
-        names = ", ".join(type(one).__name__ for one in found)
-        raise ProbeError(f"this process has several apps ({names}). Choose one with app=.")
-    if not found:
-        raise ProbeError(
-            "probe.request needs a WSGI or ASGI app, and found none. Name one with app=."
-        )
-    return found[0]
+def send(
+    message: HttpRequest, app: object, trace: object, result: Result = Response
+) -> Response | Pending:
+    job = _Job(entrance.the_only() if app is None else entrance.given(app), message, trace, result)
+    if loop := process.loop_of_this_thread():
+        return Pending(job, loop)
+    # Make this thread uninterruptible while it waits, so that a timeout stops the view's thread.
+    job.control = control.of_this_thread() or job.control
+    return control.shielded(job.wait)
 
 
 def request(
@@ -157,25 +159,29 @@ def request(
     *,
     json: object = None,
     data: object = None,
+    files: object = None,
     headers: object = None,
+    cookies: object = None,
     user: object = None,
+    trace: object = None,
     app: object = None,
-) -> Response | _Pending:
+) -> Response | Pending:
     """Send a request through the live app and its middleware. What the view changes stays changed.
 
     `path` is a path, a URL (which sets the scheme and Host; nothing goes over the network) or a
-    pasted log line. `json=` or `data=` (a form, text or bytes) makes it a POST. `user=` logs a
+    pasted log line. `json=`, `data=` (a form, text or bytes) or `files=` (each as bytes or as
+    `(name, content, type)`) makes it a POST. `headers=` and `cookies=` are dicts. `user=` logs a
     Django user in: the object, a username or a primary key. `app=` chooses among several apps.
 
-    The result has status, headers, body, json, ms, queries (as from probe.sql) and error (as from
-    probe.errors). In code that awaits, write `await probe.request(...)`.
+    The result has status, headers, body, json, ms, queries (as from probe.sql), http, logs, error
+    (as from probe.errors) and because: the exception or line behind a 3xx, 4xx or 5xx. With
+    `trace=True`, `.timeline` also has the project's calls, and with `trace="lines"` its lines.
+    In code that awaits, write `await probe.request(...)`.
     """
-    message = HttpRequest(path, method, json, data, headers, user)
-    if app is not None and not callable(app):
-        raise ProbeError(f"app= takes a WSGI or ASGI application, not a {type(app).__name__}.")
-    application = _application() if app is None else app
-    if loop := process.loop_of_this_thread():
-        return _Pending(_Job(application, message, Control()), loop)
-    # Make this thread uninterruptible while it waits, so that a timeout stops the view's thread.
-    job = _Job(application, message, control.of_this_thread() or Control())
-    return control.shielded(job.wait)
+    recorder.check_trace(trace)
+    message = composing.new_request()
+    composing.set_address(message, path)
+    composing.set_body(message, json, data, files)
+    composing.set_headers(message, method, headers, cookies)
+    message.user = user
+    return send(message, app, trace)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ....inspect import app
-from ....inspect.attributes import stored
+from ....inspect import app, census
+from ....inspect.attributes import Function, inherited, stored
 from ...base import Adapter
 from . import connections
 from .conf import loaded_settings
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         Layer,
         ProbeRequest,
         Report,
-        Route,
     )
+    from ...web import Route
 
 
 class Django(Adapter):
@@ -49,7 +49,7 @@ class Django(Adapter):
     def applications(self) -> Iterator[Any]:
         """The handlers with the middleware loaded; the static files' wrapper has none."""
         if base := app.loaded("django.core.handlers.base"):
-            for handler in app.instances(base.BaseHandler):
+            for handler in census.instances(base.BaseHandler):
                 is_test_client = "test" in type(handler).__module__.split(".")
                 if vars(handler).get("_middleware_chain") and not is_test_client:
                     yield handler
@@ -77,7 +77,11 @@ class Django(Adapter):
 
     def unwrap(self, function: FunctionType) -> Iterator[object]:
         """`as_view` makes a function for a class, and REST framework a class for a function."""
-        if function.__code__.co_name == "view" and (cls := vars(function).get("view_class")):
+        if function.__code__.co_name != "view":
+            return
+        if actions := vars(function).get("actions"):
+            yield _behind_viewset(vars(function)["cls"], set(actions.values()))
+        elif cls := vars(function).get("view_class"):
             handlers = vars(cls).values() if cls.__qualname__ == "WrappedAPIView" else ()
             yield next(filter(None, (stored(one).get("func") for one in handlers)), cls)
 
@@ -115,6 +119,13 @@ class Django(Adapter):
 
 
 ADAPTER = Django()
+
+
+def _behind_viewset(cls: type, actions: set[str]) -> object:
+    """The method, if the route has only one and the project wrote it. Else the class."""
+    method = inherited(cls).get(min(actions)) if len(actions) == 1 else None
+    is_own = type(method) is Function and app.is_own_file(method.__code__.co_filename)
+    return method if is_own else cls
 
 
 def _models() -> list[type]:

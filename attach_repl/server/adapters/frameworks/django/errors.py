@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ....inspect import app
 from ....runtime.changes import Changes
+from .conf import loaded_settings, rest_framework
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +25,13 @@ def catch_errors(report: Report, changes: Changes) -> None:
     def from_a_view(_: object, error: BaseException, request: object) -> None:
         seen(request, error)
 
+    def from_an_api_view(view: Any, error: Any) -> None:
+        if not (isinstance(error, api.exceptions.APIException) and error.status_code < 500):
+            seen(view.request, error)
+
     if base := app.loaded("django.core.handlers.base"):
         handling = app.loaded("django.core.handlers.exception")
         changes.observe(base.BaseHandler, "process_exception_by_middleware", from_a_view)
         changes.observe(handling, "response_for_exception", seen)
+        if loaded_settings() is not None and (api := rest_framework()):
+            changes.observe(api.APIView, "handle_exception", from_an_api_view)

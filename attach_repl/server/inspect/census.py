@@ -1,0 +1,65 @@
+"""Find objects on the app's heap, and walk it as seldom as can be: a large one takes a second."""
+
+from __future__ import annotations
+
+import _weakref
+import gc
+import itertools
+import sys
+import time
+
+from . import app
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_SECONDS_WITHOUT_GIL = 5
+_known: dict[int, tuple[object, list[Callable[[], Any]]]] = {}  # by class: its stamp, its instances
+
+
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def _stamp(cls: type) -> object:
+    """What changes when an instance is made, since each one holds a reference to its class.
+
+    A free-threaded build keeps no true count of those, so there the stamp changes with time.
+    """
+    if "t" in sys.abiflags:
+        return time.monotonic() // _SECONDS_WITHOUT_GIL, len(sys.modules)
+    return list(map(sys.getrefcount, app.subclasses(cls)))
+
+
+def instances(cls: type) -> list[Any]:
+    """As `app.instances`, for a class that has few: the heap is walked only if one may be new."""
+    stamp, references = _known.get(id(cls), (None, []))
+    found = [reference() for reference in references]
+    now = _stamp(cls)
+    if stamp != now or any(one is None for one in found):
+        found = app.instances(cls)
+        try:
+            _known[id(cls)] = now, list(map(_weakref.ref, found))
+        except TypeError:  # its slots leave no room for a weak reference
+            _known.pop(id(cls), None)
+    return found
+
+
+def callables() -> list[Any]:
+    """All that can be called. Empty with no GIL, when nothing holds the other threads back.
+
+    The list from `gc.get_objects` holds tuples that other threads are still building. Here it is
+    made, read and dropped within one C call, with no collection that could run Python code.
+    """
+    if not has_gil():
+        return []
+    objects = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
+    found, enabled = filter(callable, objects), gc.isenabled()
+    try:
+        gc.disable()
+        return list(found)
+    finally:
+        if enabled:
+            gc.enable()

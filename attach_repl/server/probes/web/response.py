@@ -1,0 +1,123 @@
+"""The result of `probe.request`."""
+
+from __future__ import annotations
+
+import json
+
+from ...inspect.errors import ProbeError
+from ...shared.text import counted, cut
+from ..results import Row, masked, printed
+from . import bodies
+from .messages import merged
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Generator, Iterator
+
+    from ..calls.views import Recorded
+    from ..calls.views.events import Events
+    from .messages import HttpRequest, RawResponse
+
+_BODY_AS_DATA = 4000
+_HEADERS_SHOWN = 30
+_LOGS_SHOWN = 5
+
+
+class Response(Row):
+    """The items are plain data, with a long body cut. `.body`, `.json` and `.content` are whole."""
+
+    __module__ = "probe"
+
+    def __init__(self, request: HttpRequest, raw: RawResponse, views: Recorded | None) -> None:
+        """With no `views`, the items that come from the timeline are None."""
+        headers = merged(raw.headers)
+        content = b"" if request.method == "HEAD" else bytes(raw.body)
+        kind = headers.get("content-type", "")
+        body = bodies.as_text(bodies.unpacked(content, headers.get("content-encoding", "")), kind)
+        try:
+            document = json.loads(body) if "json" in kind else None
+        except (ValueError, RecursionError):
+            document = None
+        super().__init__(
+            request=str(request),
+            status=raw.status,
+            headers=headers,
+            body=cut(body, _BODY_AS_DATA),
+            json=document if len(body) <= _BODY_AS_DATA else None,
+            size=0 if request.method == "HEAD" else raw.size,
+            complete=not raw.cut,
+            ms=round(raw.ms_so_far if raw.ms is None else raw.ms, 3),
+            queries=views and views.queries,
+            error=views and views.error(raw.status),
+            because=views and views.because(raw.status),
+            http=views and views.http,
+            logs=views and views.logs,
+        )
+        self.live(body=body, json=document, content=content, _views=views)
+
+    @property
+    def timeline(self) -> Events:
+        if self._views is None:
+            raise ProbeError(self._why_no_timeline())
+        events: Events = self._views.timeline
+        return events
+
+    def _why_no_timeline(self) -> str:
+        return "only the response was kept of this request."
+
+    def __await__(self) -> Generator[None, None, Response]:
+        """So that `await probe.request(...)` works in any app."""
+        yield from ()
+        return self
+
+    def __repr__(self) -> str:
+        return printed(self._lines()).rstrip()
+
+    def _lines(self) -> list[str]:
+        """The findings come first."""
+        size = f"{self.size:,} bytes" + ("" if self.complete else " (not all read)")
+        line = f"{self.status or 'no answer yet'} for {masked(cut(self.request, 200))}"
+        split = f" ({self._views.split()})" if self._views else ""
+        lines = [f"{line}: {size} in {self.ms:.1f} ms{split}"]
+        if self.because and not self.error:
+            lines.append(f"because: {self.because}")
+        for part in self._findings():
+            lines += ["", part]
+        lines += ["", *header_lines(self.headers)]
+        kind = self.headers.get("content-type", "")
+        # An error page says less than the exception, at far greater length.
+        if self.body and not (self.error and "html" in kind):
+            lines += ["", *bodies.summary(self.body, kind)]
+        return lines
+
+    def _findings(self) -> Iterator[str]:
+        if self._views is None:
+            return
+        if self.error:
+            yield repr(self.error)
+        if self.queries or self.queries.unseen:
+            yield repr(self.queries)
+        if self._views.source.has_calls:
+            yield repr(self.timeline)
+            return
+        if self.http:
+            yield repr(self.http)
+        if len(self.logs) > _LOGS_SHOWN:
+            yield f"{counted(len(self.logs), 'log record')}: .logs has them"
+        elif self.logs:
+            yield repr(self.logs)
+
+
+def header_lines(headers: dict[str, str]) -> list[str]:
+    """A cookie keeps its name and attributes, which are often the question."""
+    lines = []
+    for name, texts in headers.items():
+        for text in texts.split("\n"):
+            if name == "set-cookie":
+                pair, semicolon, attributes = text.partition(";")
+                cookie, _, value = pair.partition("=")
+                text = f"{cookie}={masked(value, name)}{semicolon}{attributes}"
+            else:
+                text = masked(text, name)
+            lines.append(cut(f"{name}: {text}", 200))
+    return lines[:_HEADERS_SHOWN]

@@ -1,0 +1,28 @@
+"""What the apps of this folder share. Each has the same routes, and a guard at its outer edge."""
+
+import sqlite3
+import time
+
+BIG = "0123456789" * 20_000
+
+
+def title(number):
+    connection = sqlite3.connect(":memory:")
+    try:
+        return connection.execute("select 'Book ' || ?", [number]).fetchone()[0]
+    finally:
+        connection.close()
+
+
+def fail():
+    return 1 / 0
+
+
+def chunks():
+    for number in range(3):
+        time.sleep(0.01)
+        yield f"part {number}\n".encode()
+
+
+def is_refused(path, key):
+    return path.endswith("/private") and key != "open"
