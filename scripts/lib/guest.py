@@ -29,11 +29,11 @@ from .toolchain import Missing
 
 VERSIONS = ("3.11", "3.14")
 PLAIN_CPU = "cortex-a72"
-MODERN_CPU = "max,pauth-impdef=on"  # with SVE, pointer authentication and branch targets
+MODERN_CPU = "max,sve256=on,pauth=off"  # with SVE. Pointer authentication is too slow to emulate.
 _PLATFORM = "aarch64-manylinux_2_36"
 _DEBIAN_PACKAGES = (
     "base-files busybox-static dash libc-bin libpam-modules linux-image-cloud-arm64 python3 sudo "
-    "util-linux"
+    "libstdc++6 util-linux"
 )
 _PYTHON_PACKAGES = ("psutil", *toolchain.LOOPS)
 _LIBRARIES = {"3.11": "usr/lib/python3.11", "3.14": "opt/3.14/lib/python3.14"}
@@ -107,11 +107,13 @@ def run(
     packages: Sequence[str] = (),
     seconds: float = 900,
     cpu: str = PLAIN_CPU,
+    steady_clock: bool = False,
 ) -> Result:
     """Run the shell script in a new guest.
 
     `files` maps a name in /job to a file or folder to copy there, or to a file's text. `packages`
-    are names on PyPI, which must be pure Python or have wheels for arm64.
+    are names on PyPI, which must be pure Python or have wheels for arm64. With `steady_clock`, its
+    time passes by the instructions that it runs, so it is equally fast however loaded the host is.
     """
     machine = image()
     with tempfile.TemporaryDirectory() as scratch:
@@ -127,12 +129,13 @@ def run(
             shutil.copytree(fetch(*packages), job / "packages")
         debian.run("chmod", "-R", "a+rX", job)
         _make_disk(job, Path(scratch, "job.img"))
-        return _boot(machine, Path(scratch, "job.img"), seconds, cpu)
+        clock = ["-icount", "shift=0"] if steady_clock else []  # a nanosecond an instruction
+        return _boot(machine, Path(scratch, "job.img"), seconds, ["-cpu", cpu, *clock])
 
 
-def _boot(machine: Path, job_disk: Path, seconds: float, cpu: str) -> Result:
+def _boot(machine: Path, job_disk: Path, seconds: float, options: list[str]) -> Result:
     command = [
-        "timeout", str(seconds), _emulator(), "-machine", "virt", "-cpu", cpu, "-m", "1024",
+        "timeout", str(seconds), _emulator(), "-machine", "virt", *options, "-m", "1024",
         "-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot",
         "-kernel", f"{machine}/kernel", "-initrd", f"{machine}/initrd",
         "-append", "console=ttyAMA0 quiet loglevel=0 panic=-1 mitigations=off cryptomgr.notests",
@@ -165,7 +168,7 @@ def image() -> Path:
         raise Missing("the arm64 guest needs root, to give its files their owners")
     _emulator()
     recipe = (_DEBIAN_PACKAGES, _PYTHON_PACKAGES, _MOUNT_THE_DISK, _FILES)
-    return debian.built("guest", repr(recipe) + toolchain._PINS.read_text(), _build)
+    return debian.built("arm64-guest", repr(recipe) + toolchain._PINS.read_text(), _build)
 
 
 @functools.cache

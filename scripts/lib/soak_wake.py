@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import debian, guest, idle_target, musl, soak_attach, soak_states, soak_target
@@ -41,14 +42,17 @@ def musl_part(attaches: int, kills: int, seed: int) -> bool:
 
 def arm64_part(attaches: int, kills: int, seed: int, states: Sequence[str] = ARM64_STATES) -> bool:
     """In the guest, as a normal user: 3.11 on a processor with SVE, and 3.14 on one without."""
-    passed = True
-    for version, cpu in (("3.11", guest.MODERN_CPU), ("3.14", guest.PLAIN_CPU)):
+
+    def in_a_guest(version: str, cpu: str) -> bool:
         job = json.dumps([version, attaches // 2, kills // 2, seed, list(states)])
         script = f"cd /job/checkout; as_dev python{version} -m lib.soak_wake </job/job.json"
-        result = guest.run(script, {"job.json": job}, seconds=7200, cpu=cpu)
+        result = guest.run(script, {"job.json": job}, seconds=7200, cpu=cpu, steady_clock=True)
         print(result.output, end="", flush=True)
-        passed &= result.status == 0
-    return passed
+        return result.status == 0
+
+    with ThreadPoolExecutor() as pool:
+        results = pool.map(in_a_guest, guest.VERSIONS, (guest.MODERN_CPU, guest.PLAIN_CPU))
+    return all(results)
 
 
 def _in_the_guest(version: str, attaches: int, kills: int, seed: int, states: list[str]) -> bool:

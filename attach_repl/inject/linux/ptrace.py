@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-_POKE, _DETACH, _GETREGSET, _SETREGSET = 5, 17, 0x4204, 0x4205
+_PEEK, _POKE, _DETACH, _GETREGSET, _SETREGSET = 1, 5, 17, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
 _NT_PRSTATUS = 1  # the general registers
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # calls this new have one number on every processor
@@ -80,6 +80,10 @@ class Held:
         """Block all signals, and leave those few as they are in `mask`."""
         others = ~sum(1 << number - 1 for number in but)
         self.call(_SETSIGMASK, 8, ctypes.byref(ctypes.c_uint64(mask | others)))
+
+    def peek_int(self, address: int) -> int:
+        """The 32 bits at that address. All ones if they cannot be read."""
+        return int(_libc.ptrace(_PEEK, self.tid, address, None)) & 0xFFFFFFFF
 
     def poke(self, address: int, data: bytes) -> None:
         """Writes whole words, to read-only memory too."""

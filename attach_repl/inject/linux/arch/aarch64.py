@@ -1,9 +1,11 @@
 """The wake-up on arm64.
 
 At a stop the kernel has already forgotten the system call. It has either moved pc back to repeat
-it, or overwritten its first argument with the result. So we know a call only from /proc, as it was
-just before the stop. No jump restores every register, so the detour ends in rt_sigreturn, which
-drops the deadline that the kernel keeps for a relative timeout.
+it, or overwritten its first argument with the result. So we tell a call by the instruction at pc,
+and by what /proc showed just before the stop.
+
+No jump restores every register, so the detour ends in rt_sigreturn, which drops the deadline
+that the kernel keeps for a relative timeout.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _LAYOUT = struct.Struct("34q")  # struct user_pt_regs: x0 to x30, and then these three
 _SP, _PC, _PSTATE = 31, 32, 33
 _NUMBER = 8  # the register that says which call to make
-_SVC_SIZE = 4
+_SVC, _SVC_SIZE = 0xD4000001, 4  # svc #0
 _BRANCH_TYPE = 0b11 << 10  # in pstate: the last instruction was an indirect branch
 _MMAP = 222
 _DESCRIPTOR_SIZE = 2560
@@ -43,6 +45,7 @@ _OTHERS = {
     64: "write", 66: "writev", 71: "sendfile", 76: "splice", 128: "restart_syscall", 206: "sendto",
     211: "sendmsg", 243: "recvmmsg", 269: "sendmmsg", 287: "pwritev2",
 }  # fmt: skip
+_NOT_ALWAYS_WAITS = ("fcntl", "read", "readv")
 _NUMBERS = {name: number for number, name in _WAITS.items()}
 _TIMER_ABSTIME = 1
 
@@ -61,17 +64,34 @@ class Stop(base.Stop):
         self.descriptor = range(self.thread_pointer - _DESCRIPTOR_SIZE, self.thread_pointer)
         self.dwarf_registers = {29: now[29], 30: now[30], 31: now[_SP]}
         self.call, self.result = None, now[0]
-        if seen is None or seen.sp != self.sp:
+        self._has_first_argument = True
+
+        call = self.decode(now[_NUMBER], tuple(now[:6]))
+        if not self.can_resume(call):
             return
-        arguments = seen.call.arguments
-        if self.decode(now[_NUMBER], (arguments[0], *now[1:6])) != seen.call:
-            return
-        if (self.pc, now[0]) == (seen.pc - _SVC_SIZE, arguments[0]):
-            self.call, self.result = seen.call, waits.ERESTARTNOHAND
-        # x0 is lost, so this must be the very call that we saw: the thread has not slept since,
-        # but for this stop.
-        elif (self.pc, now[0]) == (seen.pc, waits.EINTR) and thread.sleeps() == seen.sleeps + 1:
-            self.call = seen.call
+        if thread.peek_int(self.pc) == _SVC:
+            # It is in that call, or about to make it. libc also reads files with a lock held, so
+            # only the call that /proc showed, blocked, is sure to be a wait.
+            was_seen = seen and (seen.call, seen.pc, seen.sp) == (
+                call,
+                self.pc + _SVC_SIZE,
+                self.sp,
+            )
+            if was_seen or call.name not in _NOT_ALWAYS_WAITS:
+                self.call, self.result = call, waits.ERESTARTNOHAND
+        elif waits.fails_when_stopped(call) and now[0] == waits.EINTR:
+            if thread.peek_int(self.pc - _SVC_SIZE) == _SVC:
+                self._has_first_argument = self._is_the_call_seen(call, seen)
+                self.call = seen.call if seen and self._has_first_argument else call
+
+    def _is_the_call_seen(self, call: waits.Call, seen: waits.Wait | None) -> bool:
+        """All but x0 is as /proc showed it, and the thread has slept only for this stop since."""
+        return (
+            seen is not None
+            and (seen.call.name, seen.call.arguments[1:]) == (call.name, call.arguments[1:])
+            and (seen.pc, seen.sp) == (self.pc, self.sp)
+            and seen.sleeps + 1 == self._thread.sleeps()
+        )
 
     @classmethod
     def decode(cls, number: int, arguments: tuple[int, ...]) -> waits.Call:
@@ -100,8 +120,8 @@ class Stop(base.Stop):
         return name in _NUMBERS
 
     def restart(self) -> None:
-        assert self.call
-        self._move(-_SVC_SIZE, self.call.arguments[0], waits.ERESTARTNOHAND)
+        if self.call and self._has_first_argument:
+            self._move(-_SVC_SIZE, self.call.arguments[0], waits.ERESTARTNOHAND)
 
     def interrupt(self) -> None:
         if self.result != waits.EINTR:
