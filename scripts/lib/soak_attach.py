@@ -48,7 +48,7 @@ def _kill_a_client(pid: int, longest: float, rng: random.Random) -> str:
     with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as client:
         while client.poll() is None and not has_new(".ticket", ".sock"):
             time.sleep(0.0002)
-        time.sleep(rng.uniform(0, longest))
+        time.sleep(longest * rng.random() ** 2)  # mostly early, while it uses ptrace
         assert client.poll() is None, client.communicate()
         os.killpg(client.pid, signal.SIGKILL)
     attaching = has_new(".ticket")
