@@ -111,8 +111,8 @@ def parse(argv: list[str]) -> Arguments:
         if parsed.command not in OPTIONS[name][1].split():
             where = "a call with code" if parsed.command == "evaluate" else f"`{parsed.command}`"
             raise Failure(Kind.USAGE, f"{name} is no option of {where}. See --help.")
-    if parsed.container and not words:
-        words.append(".")
+    if parsed.container and (not words or (parsed.command == "evaluate" and _is_code(words[0]))):
+        words.insert(0, ".")
     least, most = COMMANDS.get(parsed.command, (1, 1 << 30))
     if len(words) < least:
         what = "a command: `attach-repl run -- python app.py`"
@@ -121,6 +121,13 @@ def parse(argv: list[str]) -> Arguments:
     if len(words) > most:
         raise Failure(Kind.USAGE, f"`{parsed.command}` does not take {words[most]!r}. See --help.")
     return parsed
+
+
+def _is_code(word: str) -> bool:
+    """With --container the target may be left out, so the first word may be either."""
+    if word in (".", "..") or word.startswith(("/", "./", "../", ":")) or word.isdigit():
+        return False
+    return "/" not in word or not word.translate(str.maketrans("/.-", "___")).isidentifier()
 
 
 def _value(name: str, text: str | None) -> object:

@@ -55,8 +55,9 @@ def _details(entry: dict[str, Any]) -> list[str]:
         command = cut(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), room)
     lines = [command]
     if "container" in entry:
-        published = "".join(f", published as :{port}" for port in entry["published"])
-        lines.insert(0, cut(tables.one_line(f"in container {entry['container']}{published}"), room))
+        name = entry["container"]
+        ways = [*(f":{port}" for port in entry["published"]), f"--container {name} {entry['pid']}"]
+        lines.insert(0, tables.one_line(f"in container {name}: give {' or '.join(ways)}"))
     return [
         *(f"    {line}" for line in lines),
         *(f"    {output.paint(line, colour)}" for line in reason),

@@ -113,7 +113,7 @@ class Relay:
         if not wanted:
             if environment.hook in mounts.here:
                 raise Failure(Kind.USAGE, f"{environment.hook} is mounted. Remove that mount.")
-            changed = enabling.disable(environment)
+            changed = bool(environment.hook_folder) and enabling.disable(environment)
         elif environment.hook_folder == folder:
             pass
         elif mounts.to_host(mounts.here, environment.site):

@@ -87,7 +87,7 @@ def run(podman, project):
 
 
 def answers_and_follows_a_save(repl, project, port, name):
-    ways = [f":{port}"], [project], ["--container", name, "."], ["--container", "web", ":8000"]
+    ways = [f":{port}"], [project], ["--container", name], ["--container", "web", f":{port}"]
     for way in ways * 2:  # the second time by the remembered route
         call = repl("--json", *way, "Book.objects.count()")
         assert (call.json.get("value"), call.json["container"]) == (5, name), call
@@ -154,7 +154,7 @@ def test_input_output_and_exit_codes(run, repl, project, podman):
     assert (call.code, call.out, call.err) == (0, "out\n=> 3\n", "err\n")
     assert repl.value(project, stdin=f"len('{'é' * 500_000}')".encode()) == 500_000
     assert len(repl(project, "--max-output=0", "print('x' * 3_000_000)").out) == 3_000_001
-    assert repl(project, "1/0").code == 1
+    assert repl("--container=app", "1/0").code == 1
     assert repl(project, "--timeout=0.2", "while True: pass").code == 124
     assert repl.value(project, "--main-thread", "sys.modules['_thread'].get_native_id()") == 1
     assert repl(project, "--session=s", "x = 5").code == 0
@@ -403,6 +403,7 @@ def test_the_hook_where_ptrace_is_denied(run, repl, project, podman, scratch):
     run("locked", *locked)
     call = repl("enable", "--container=locked")
     assert call.code == 0 and "not enabled yet" in call.err, call
+    assert "had no hook" in repl("disable", "--container=locked").err
     podman("rm", "--force", "--time", "0", "locked")
     run("locked", *locked, *shlex.split(call.out.splitlines()[-1]))
     assert repl.value("--container=locked", ".", "counter") == 3

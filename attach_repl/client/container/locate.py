@@ -53,8 +53,7 @@ def locate(target: str, name: str, deadline: float, not_on_host: Failure | None)
     """The relay of the container of that name, or else of the one that `target` leads to."""
     found = search.survey(deadline)
     if not_on_host is None:
-        targets = [target, search.ANY_APP] if target == "." else [target]
-        return _match(search.Candidate(search.by_name(name, found), targets), deadline).pipe
+        return _match(search.within(search.by_name(name, found), target), deadline).pipe
 
     candidates = search.by_target(target, found.containers)
     with ThreadPoolExecutor() as threads:

@@ -8,13 +8,12 @@ import marshal
 import os
 import stat
 import sys
-import time
 
 # /dev/shm is writable in a read-only container, is no part of a commit, and is emptied by a stop.
 _PLACES = ("/dev/shm", "/tmp", "/var/tmp")
 _APP_NAMES = (b"python", b"gunicorn", b"uwsgi", b"celery", b"granian")
 _WANTED = b"\5\0\0\0\0"  # as `frames` packs it
-_KEPT_FOR = 24 * 3600  # seconds, for the copy of another version, which a prompt may be using
+_COPIES_KEPT = 3  # a prompt or an MCP server of another version may still be using its own
 
 
 def _read(pid: int, name: str) -> bytes:
@@ -84,9 +83,11 @@ def _unpack(folder: str, copy: str) -> None:
         _remove(draft)
         if not os.path.isdir(copy):
             sys.exit("cannot write in " + folder + ": " + str(error.strerror) + ".")
-    for entry in os.scandir(folder):
-        if entry.name.startswith("client-") and entry.stat().st_mtime < time.time() - _KEPT_FOR:
-            _remove(entry.path)
+    names = [name for name in os.listdir(folder) if name.startswith("client-") and "." not in name]
+    for path in sorted((folder + "/" + name for name in names), key=os.path.getmtime)[
+        :-_COPIES_KEPT
+    ]:
+        _remove(path)
 
 
 def _remove(path: str) -> None:

@@ -76,6 +76,12 @@ def _folder_inside(folder: str, one: Container) -> list[str]:
     return targets
 
 
+def within(one: Container, target: str) -> Candidate:
+    """With --container. Failing the target as given, `.` is any app, and a port a published one."""
+    fallbacks = {".": ANY_APP, **{f":{outside}": f":{port}" for outside, port in one.ports.items()}}
+    return Candidate(one, [target, fallbacks[target]] if target in fallbacks else [target])
+
+
 def by_name(name: str, found: Survey) -> Container:
     """The container of this name, else of this compose service, else whose id begins so."""
     containers = found.containers
