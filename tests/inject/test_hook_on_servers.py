@@ -110,7 +110,7 @@ echo "before: $(ask . 1)"
 as_dev attach-repl enable
 
 touch /tmp/log
-as_dev .venv/bin/python -u manage.py runserver --skip-checks 127.0.0.1:8000 >> /tmp/log 2>&1 &
+as_dev env PYTHONUNBUFFERED=1 .venv/bin/python manage.py runserver --skip-checks >>/tmp/log 2>&1 &
 starts=1
 for scope in 1 3; do
     echo $scope > /proc/sys/kernel/yama/ptrace_scope
