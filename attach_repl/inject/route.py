@@ -58,10 +58,15 @@ def foresee(app: App, way: Way, deadline: float) -> None:
         raise Failure(Kind.ATTACH, advice.silence(app.pid))
     main_thread = proc.thread(app.pid, app.pid)
     sleeps = proc.status(main_thread, "voluntary_ctxt_switches")
-    while way.fails_if_idle and sleeps == proc.status(main_thread, "voluntary_ctxt_switches"):
-        is_busy = proc.Stat(main_thread).state == "R" if sleeps else app.is_running()
-        if is_busy:
-            return
+
+    def has_been_busy() -> bool:
+        if not sleeps:  # there is no /proc
+            return app.is_running()
+        has_woken = sleeps != proc.status(main_thread, "voluntary_ctxt_switches")
+        return has_woken or proc.Stat(main_thread).state == "R"
+
+    while obstacle := way.obstacle(has_been_busy()):
+        advice.check_alive(app.pid)
         if time.monotonic() > deadline:
-            raise Failure(Kind.ATTACH, way.fails_if_idle)
+            raise Failure(Kind.ATTACH, obstacle)
         time.sleep(0.01)

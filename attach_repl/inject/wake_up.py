@@ -77,6 +77,14 @@ class WakeUp(Way):
         self._bootstrap.may_fire = self._armed and self._woken and not self._flag
         return report
 
+    def obstacle(self, is_busy: bool) -> str:
+        if is_busy and self._python.has_remote_exec:
+            return ""
+        with suppress(Unsupported, OSError):
+            if not self._waker.has_a_thread_to_stop():
+                return self._why_late(under_way=False, broken=None)
+        return ""
+
     def interrupt_wait(self) -> None:
         with suppress(Unsupported, OSError):
             self._waker.run_pending_calls()

@@ -53,6 +53,10 @@ class Way(ABC):
     def deliver(self, bootstrap: Bootstrap, deadline: float) -> str:
         """Have the process run `bootstrap`, and return its first report. Raises Failure."""
 
+    def obstacle(self, is_busy: bool) -> str:
+        """Why `deliver` would wait in vain just now, if looking can tell. It only looks."""
+        return "" if is_busy else self.fails_if_idle
+
     @abstractmethod
     def interrupt_wait(self) -> None:
         """Have the main thread, if it waits, make its pending calls now, if this way can."""

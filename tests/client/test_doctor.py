@@ -6,8 +6,8 @@ import time
 
 import pytest
 from denying import WITHOUT_PTRACE
-from lib import toolchain
-from support import COMMAND, Repl, need_root, needs_wake, threads
+from lib import musl, toolchain
+from support import COMMAND, Repl, need, need_root, needs_wake, threads
 
 from attach_repl.inject import advice
 
@@ -69,6 +69,26 @@ def test_it_waits_as_long_as_an_attach_would(script, repl):
 def test_where_an_idle_app_is_out_of_reach(script, repl, client, version):
     doctor, attach = verdicts(Repl(repl.folder, client), script(version=version))
     assert doctor == attach and doctor[0] == 4
+
+
+@needs_wake
+def test_a_wait_that_must_not_be_interrupted(script, repl):
+    source = """
+        import socket, struct
+        ours, theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 600, 0))
+        print("ready")
+        ours.recv(1)
+    """
+    target = script(source, "3.12")
+    target.wait_until_asleep()
+    doctor, attach = verdicts(repl, target)
+    assert doctor == attach and "safe place" in doctor[1]
+
+
+@needs_wake
+def test_on_musl(script, repl):
+    assert verdicts(repl, script(python=need(musl.python))) == [(0, None)] * 2
 
 
 @needs_wake
