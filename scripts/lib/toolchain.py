@@ -206,7 +206,7 @@ def prepare() -> None:
     wanted = [(apps, MAIN), (apps, "3.11"), (python, "3.9"), (python, "3.13t")]
     wanted += [(program, name) for name in ("redis-server", "initdb", "curl", "uwsgi", "pypy3")]
     wanted += [(program, name) for name in ("bwrap", "npm", "make")]
-    wanted += [(environment, "runners"), (environment, "poetry")]
+    wanted += [(environment, "runners"), (environment, "poetry"), (environment, "objects")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(environment, "fragile", version) for version in ("3.11", "3.12", MAIN)]
     wanted += [(environment, f"sqlalchemy{series}", "3.11") for series in (14, 20)]

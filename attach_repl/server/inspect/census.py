@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SECONDS_WITHOUT_GIL = 5
-_known: dict[int, tuple[object, list[Callable[[], Any]]]] = {}  # by class: its stamp, its instances
+_CONFIRM_AFTER = 1.0
+# By class: its stamp, when to walk again although that is unchanged, and its instances.
+_known: dict[int, tuple[object, float, list[Callable[[], Any]]]] = {}
 
 
 def has_gil() -> bool:
@@ -33,15 +35,25 @@ def _stamp(cls: type) -> object:
     return list(map(sys.getrefcount, app.subclasses(cls)))
 
 
-def instances(cls: type) -> list[Any]:
-    """As `app.instances`, for a class that has few: the heap is walked only if one may be new."""
-    stamp, references = _known.get(id(cls), (None, []))
+def instances(cls: type, sure: bool = False) -> list[Any]:
+    """As `app.instances`, for a class that has few: the heap is walked only if one may be new.
+
+    `sure` is for the dev rule, which must not miss one. A thread that is about to make an instance
+    holds the class, and that reference then becomes the instance's with no change in the count. So
+    a new count is confirmed by one later walk. With no count, every call walks.
+    """
+    stamp, again, references = _known.get(id(cls), (None, 0.0, []))
     found = [reference() for reference in references]
-    now = _stamp(cls)
-    if stamp != now or any(one is None for one in found):
+    now, new_stamp = time.monotonic(), _stamp(cls)
+    is_due = sure and (now > again or "t" in sys.abiflags)
+    if stamp != new_stamp or is_due or any(one is None for one in found):
         found = app.instances(cls)
+        if stamp != new_stamp:
+            again = now + _CONFIRM_AFTER
+        elif now > again:
+            again = float("inf")
         try:
-            _known[id(cls)] = now, list(map(_weakref.ref, found))
+            _known[id(cls)] = new_stamp, again, list(map(_weakref.ref, found))
         except TypeError:  # its slots leave no room for a weak reference
             _known.pop(id(cls), None)
     return found

@@ -34,7 +34,7 @@ class Guard:
         facts = self.facts.copy()
         for adapter in adapters.active():
             try:
-                facts.update(adapter.settings())
+                _merge(facts, adapter.settings())
             except Exception as error:  # they might have shown production, so the rule fails closed
                 faults.record(f"reading the settings of {adapter.name}", error)
                 evidence = f"the settings of {adapter.name} cannot be read ({type(error).__name__})"
@@ -49,6 +49,14 @@ class Guard:
             self._refusal = _refused(message, opt_out or verdict.reason) if message else None
             self._judged = raw, facts
         return self._refusal
+
+
+def _merge(facts: Facts, more: Facts) -> None:
+    """Several libraries may each know databases and settings."""
+    databases = [*facts.get("databases", ()), *more.get("databases", ())]
+    settings = [*facts.get("settings", ()), *more.get("settings", ())]
+    facts.update(more)
+    facts["databases"], facts["settings"] = databases, settings
 
 
 def _refused(message: str, evidence: str) -> Outcome:

@@ -26,12 +26,13 @@ if TYPE_CHECKING:
         # Known only inside the process:
         settings_module: str
         databases: list[tuple[str, str, str]]  # where it is configured, host, name
+        settings: list[tuple[str, dict[str, str]]]  # an object's name, and its texts as variables
         django_debug: bool
         flask_debug: bool
 
 
 _PRODUCTION = {"prod", "production", "prd", "staging", "stage", "stg", "preprod", "uat", "live"}
-_DEV_VARIABLES = ("APP_ENV", "ENV", "ENVIRONMENT", "DJANGO_ENV", "FLASK_ENV")
+_DEV_VARIABLES = ("APP_ENV", "ENV", "ENVIRONMENT", "DJANGO_ENV", "FLASK_ENV", "FASTAPI_ENV")
 _DEV_VALUES = ("dev", "development", "local", "test", "testing")
 _PLATFORMS = {
     "KUBERNETES_SERVICE_HOST": "Kubernetes",
@@ -44,7 +45,33 @@ _PLATFORMS = {
     "ECS_CONTAINER_METADATA_URI_V4": "ECS",
     "AWS_LAMBDA_FUNCTION_NAME": "Lambda",
     "LAMBDA_TASK_ROOT": "Lambda",
+    **dict.fromkeys(("RENDER", "RENDER_SERVICE_ID"), "Render"),
+    **dict.fromkeys(("WEBSITE_INSTANCE_ID", "WEBSITE_SITE_NAME"), "Azure App Service"),
+    "CONTAINER_APP_REVISION": "Azure Container Apps",
+    **dict.fromkeys(("GAE_APPLICATION", "GAE_INSTANCE", "GAE_SERVICE"), "App Engine"),
+    "RAILWAY_REPLICA_ID": "Railway",
+    "VERCEL_DEPLOYMENT_ID": "Vercel",
+    "KOYEB_INSTANCE_ID": "Koyeb",
+    "PLATFORM_APPLICATION_NAME": "Platform.sh",
+    "CF_INSTANCE_GUID": "Cloud Foundry",
+    "NOMAD_ALLOC_ID": "Nomad",
+    "REPLIT_DEPLOYMENT": "a Replit deployment",
 }
+_SERVERS = (
+    *("gunicorn", "uwsgi", "pyuwsgi", "waitress", "waitress-serve"),
+    *("uvicorn", "hypercorn", "daphne", "granian", "sanic"),
+)
+_OTHER_NAMES = ("DJANGO_CONFIGURATION", "ENV_FOR_DYNACONF", "FLASK_CONFIG", "FLASK_CONFIGURATION")
+_NOT_NAMES = ("VIRTUAL_ENV", "NODE_ENV", "REPLIT_ENVIRONMENT")  # the last is Replit's own stage
+# A database's variable has a word that ends in one of these, and then a last word that says which
+# part it holds: POSTGRES_HOST, MONGODB_URI, DB_DATABASE.
+_DATABASE_WORDS = (
+    *("DB", "DATABASE", "SQL", "SQLALCHEMY", "POSTGRES", "PG", "RDS"),
+    *("MONGO", "ORACLE", "CLICKHOUSE", "REDIS"),
+)
+_URL_WORDS = ("URL", "URI", "DSN", "CONN", "CONNECTION", "STRING")
+_HOST_WORDS = ("HOST", "HOSTNAME", "HOSTADDR", "SERVER", "ENDPOINT")
+_NAME_WORDS = ("NAME", "DB", "DBNAME", "DATABASE")
 _HOST_KEYS = ("host", "hostaddr", "server", "source", "unix_socket")
 _NAME_KEYS = ("dbname", "database", "catalog", "service_name")
 _ESCAPES = {"odbc_connect=": "", "%3D": "=", "%3B": ";", "%2F": "/", "%20": " "}
@@ -105,12 +132,17 @@ def _words(text: str) -> set[str]:
 
 
 def _production(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
-    for source, text in _names(facts, environ):
+    names = [*_names(environ), *_settings_modules(facts)]
+    databases = [*_databases(environ), *facts.get("databases", ())]
+    for owner, variables in facts.get("settings", ()):
+        names += [(f"{variable} of {owner}", text) for variable, text in _names(variables)]
+        databases += [(f"{one[0]} of {owner}", *one[1:]) for one in _databases(variables)]
+    for source, text in names:
         for word in sorted(_words(text) & _PRODUCTION):
             yield f"{source} has the word '{word}'"
-    for source, host, name in [*_databases(environ), *facts.get("databases", ())]:
+    for source, host, name in databases:
         in_host, in_name, banned = _words(host), _words(name), _PRODUCTION
-        if all(not one or one[0] in "/@" or is_loopback(one) for one in host.split(",")):
+        if all(map(_is_local, host.split(","))):
             banned = banned - {"live", "stage"}
             if in_name & {"dev", "local", "test"}:
                 in_name = set()
@@ -119,18 +151,26 @@ def _production(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
                 yield f"the database {part} in {source} has the word '{word}'"
 
 
-def _names(facts: Facts, environ: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Environment names and the last parts of settings modules, each with its source."""
-    for variable, value in environ.items():
-        if variable.endswith("_SETTINGS_MODULE"):
+def _is_local(host: str) -> bool:
+    """A Unix socket, loopback, or a harmless name with no dot, such as a compose service's."""
+    if not host or host[0] in "/@" or is_loopback(host):
+        return True
+    return "." not in host and host.count(":") < 2 and not _words(host) & _PRODUCTION
+
+
+def _names(variables: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Environment names and the last parts of settings modules, each with its variable."""
+    for variable, value in variables.items():
+        if variable.endswith("_SETTINGS_MODULE") or variable == "APP_SETTINGS":
             yield variable, _last_part(value)
         elif (
             variable.rpartition("_")[2] in ("ENV", "ENVIRONMENT", "STAGE")
-            or variable in ("DJANGO_CONFIGURATION", "ENV_FOR_DYNACONF")
-        ) and not (
-            variable in ("VIRTUAL_ENV", "NODE_ENV") or variable.startswith("CONDA_") or "/" in value
-        ):
+            or variable in _OTHER_NAMES
+        ) and not (variable in _NOT_NAMES or variable.startswith("CONDA_") or "/" in value):
             yield variable, value
+
+
+def _settings_modules(facts: Facts) -> Iterator[tuple[str, str]]:
     for command in facts.get("commands", ()):
         yield "--settings", _last_part(commands.option(command, "--settings") or "")
     yield "Django's settings module", _last_part(facts.get("settings_module", ""))
@@ -140,23 +180,28 @@ def _last_part(module: str) -> str:
     return module.removesuffix(".py").replace("/", ".").rpartition(".")[2]
 
 
-def _databases(environ: dict[str, str]) -> Iterator[tuple[str, str, str]]:
-    for variable, value in environ.items():
-        if variable.endswith(("DATABASE_URL", "DATABASE_URI", "DB_URL")):
-            if (
-                not value.lower()
-                .removeprefix("jdbc:")
-                .startswith(("sqlite", "spatialite", "file:"))
-            ):
+def _databases(variables: dict[str, str]) -> Iterator[tuple[str, str, str]]:
+    """Each variable that names a database, with the host and the name."""
+    for variable, value in variables.items():
+        # libpq writes its words together: PGHOST, PGDATABASE.
+        *words, last = (f"PG_{variable[2:]}" if variable[:2] == "PG" else variable).split("_")
+        if not any(word.endswith(_DATABASE_WORDS) for word in words or [last]):
+            continue
+        if last in _URL_WORDS or (last in (*_HOST_WORDS, *_NAME_WORDS) and "://" in value):
+            scheme = value.lower().removeprefix("jdbc:")
+            if not scheme.startswith(("sqlite", "spatialite", "file:")):
                 yield from ((variable, host, name) for host, name in _hosts_and_names(value))
-        elif variable.endswith("DB_HOST") or variable == "PGHOST":
+        elif last in _HOST_WORDS:
             yield variable, value, ""
-        elif variable.endswith("DB_NAME") or variable == "PGDATABASE":
-            beside = "PGHOST" if variable == "PGDATABASE" else variable[:-4] + "HOST"
+        elif last in _NAME_WORDS and (last != "NAME" or words[-1].endswith(_DATABASE_WORDS)):
             if "/" not in value and not value.endswith((".sqlite", ".sqlite3", ".db")):
+                prefix = variable.removesuffix(last)
+                stems = prefix, prefix.removesuffix("DB_").removesuffix("DATABASE_") or prefix
+                hosts = (stem + word for stem in stems for word in _HOST_WORDS)
+                beside = next(filter(variables.__contains__, hosts), "")
                 # The host's own variable is judged first, so that a refusal names the right one.
-                yield beside, environ.get(beside, ""), ""
-                yield variable, environ.get(beside, ""), value
+                yield beside, variables.get(beside, ""), ""
+                yield variable, variables.get(beside, ""), value
 
 
 def _hosts_and_names(url: str) -> Iterator[tuple[str, str]]:
@@ -201,8 +246,11 @@ def _declared_dev(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
 
 
 def _platform(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
+    is_emulated = environ.get("GAE_ENV") == "localdev"  # App Engine's dev server
     for variable, platform in _PLATFORMS.items():
-        if variable in environ:
+        if variable == "RENDER" and environ.get(variable) != "true":  # others use that name too
+            continue
+        if variable in environ and not (is_emulated and variable.startswith("GAE_")):
             yield f"{variable} shows that it runs on {platform}"
 
 
@@ -234,21 +282,21 @@ def _deployment(facts: Facts, environ: dict[str, str]) -> Iterator[str]:
         yield "its command has fastapi run"
     if facts.get("django_debug") is False:
         yield "Django's DEBUG is False"
-    if environ.get("NODE_ENV", "").lower() == "production":
-        yield "NODE_ENV is production"
     if facts.get("container"):  # where a terminal is only an option of the container
         for host, port in facts.get("listeners", ()):
             if not is_loopback(host):
                 yield f"it is in a container and listens beyond loopback, on port {port}"
     if facts.get("terminal") or facts.get("from_shell"):
         return
+    if environ.get("NODE_ENV", "").lower() == "production":  # editors leak it into their shells
+        yield "it has no terminal and NODE_ENV is production"
     if service := facts.get("service"):
         yield f"it has no terminal and runs in the systemd service {service}"
     for host, port in facts.get("listeners", ()):
         if port in (80, 443):
             yield f"it has no terminal and listens on port {port}"
         for name, _ in programs:
-            if name.lower() in ("gunicorn", "uwsgi", "pyuwsgi") and not is_loopback(host):
+            if name.lower() in _SERVERS and not is_loopback(host):
                 yield f"it is {name}, has no terminal and listens beyond loopback"
 
 

@@ -53,6 +53,45 @@ ROWS = [
     (1, {}, {"PGDATABASE": "uat"}),
     (1, {}, {"DB_HOST": "db.example", "DB_NAME": "live"}),
     (1, {"databases": [("Django's DATABASES", "prod-db", "shop")], "django_debug": True}, {}),
+    *(
+        (1, {}, {name: "prod-db.example"})
+        for name in (
+            *("POSTGRES_HOST", "DATABASE_HOST", "MYSQL_HOST", "POSTGRES_SERVER", "RDS_HOSTNAME"),
+            *("DB_READ_HOST", "PGHOSTADDR", "INFLUXDB_HOST"),
+        )
+    ),
+    *(
+        (1, {}, {name: "shop_prod"})
+        for name in ("DB_DATABASE", "POSTGRES_DB", "MYSQL_DATABASE", "DATABASE_NAME", "DATABASE")
+    ),
+    *(
+        (1, {}, {name: "x://me:pw@eu.prod.example/shop"})
+        for name in ("MONGODB_URI", "MONGO_URL", "POSTGRES_DSN", "REDIS_URL", "MONGODB_HOST")
+    ),
+    (1, {}, {"POSTGRES_SERVER": "db.example", "POSTGRES_DB": "live"}),
+    (1, {}, {"RDS_HOSTNAME": "db.example", "RDS_DB_NAME": "live"}),
+    (1, {}, {"FLASK_CONFIG": "production"}),
+    (1, {}, {"APP_SETTINGS": "config.StagingConfig"}),
+    (1, {"settings": [("Settings", {"ENVIRONMENT": "production"})]}, {"APP_ENV": "dev"}),
+    (1, {}, url("postgres://u@db/shop_prod")),
+    (1, {}, url("postgres://u@live/shop_dev")),
+    (1, {}, url("postgres://u@[2001:db8::1]/live_chat_dev")),
+    (6, HERE, url("postgres://u@db/live_chat_dev")),
+    (6, HERE, {"POSTGRES_HOST": "db", "POSTGRES_DB": "live_chat"}),
+    (6, HERE, {"DB_USER_NAME": "prod", "DB_PASSWORD": "prod", "API_HOST": "prod", "NAME": "live"}),
+    (6, HERE, {"REPLIT_ENVIRONMENT": "production"}),
+    (3, HERE, {"REPLIT_ENVIRONMENT": "production", "REPLIT_DEPLOYMENT": "1"}),
+    (3, HERE, {"RENDER": "true"}),
+    (6, HERE, {"RENDER": "1"}),
+    (6, HERE, {"GAE_ENV": "localdev", "GAE_SERVICE": "default"}),
+    (2, {}, {"FASTAPI_ENV": "development"}),
+    (6, {"terminal": True}, {"NODE_ENV": "production"}),
+    (6, {"from_shell": True}, {"NODE_ENV": "production"}),
+    *(
+        (5, {**HERE, **command(f"python -m {server} m:app"), "listeners": [("::", 8000)]}, {})
+        for server in ("uvicorn", "hypercorn", "daphne", "granian", "waitress")
+    ),
+    (6, {**HERE, **command("uvicorn m:app"), "listeners": [("127.0.0.1", 8000)]}, {}),
     (6, HERE, {"APP_ENV": "products"}),
     (6, HERE, {"VIRTUAL_ENV": "prod", "CONDA_DEFAULT_ENV": "prod", "NODE_ENV": "staging"}),
     (6, HERE, {"BASH_ENV": "/srv/prod/rc", "PREENV": "prod"}),
@@ -77,6 +116,7 @@ ROWS = [
         for name in (
             *("KUBERNETES_SERVICE_HOST", "DYNO", "K_SERVICE", "FLY_APP_NAME"),
             *("ECS_CONTAINER_METADATA_URI_V4", "AWS_LAMBDA_FUNCTION_NAME"),
+            *("RENDER_SERVICE_ID", "WEBSITE_INSTANCE_ID", "GAE_INSTANCE", "RAILWAY_REPLICA_ID"),
         )
     ),
     *(
@@ -130,6 +170,7 @@ def test_the_first_row_that_matches_decides(row, facts, environ):
     [
         ({"APP_ENV": "production"}, "APP_ENV has the word 'production'"),
         (url("postgres://me:hunter2@db.prod.example/shop"), "database host in DATABASE_URL"),
+        ({"POSTGRES_HOST": "prod-db"}, "database host in POSTGRES_HOST"),
         ({"DYNO": "web.1"}, "Heroku"),
         ({"SUPERVISOR_ENABLED": "1"}, "supervisord"),
     ],
@@ -202,6 +243,73 @@ def test_djangos_settings_are_read_inside(script, repl, settings, evidence):
     )
     call = repl(script(source, python=need(toolchain.apps) / "python"), "1")
     assert call.code == 3 and evidence in call.err, call
+
+
+LIVE_OBJECTS = """
+    import enum, gc, sys, types, unittest.mock
+    import flask, pydantic, pydantic_settings, sqlalchemy
+    driver = unittest.mock.MagicMock(paramstyle="pyformat", __version__="2.9")  # never connects
+    def engine(url, **options):
+        return sqlalchemy.create_engine(f"mysql://me:hunter2@{url}", module=driver, **options)
+    def site(**config):
+        one = flask.Flask("site")
+        one.config.update(config)
+        return one
+    class Stage(enum.Enum):
+        here, there = "local", "staging"
+    class Part(pydantic.BaseModel):
+        host: str = "localhost"
+    class Settings(pydantic_settings.BaseSettings):
+        environment: Stage = Stage.here
+        database_url: pydantic.PostgresDsn | None = None
+        mongo_uri: pydantic.SecretStr | None = None
+        db: Part = Part()
+    class PostgresSettings(pydantic_settings.BaseSettings):
+        host: str
+    walks, search = [], gc.get_referrers
+    gc.get_referrers = lambda *classes: walks.append(1) or search(*classes)
+    harmless = [engine("db/live_chat_dev"), Settings()]
+    print("ready")
+    for line in sys.stdin:
+        held = None
+        gc.collect()
+        held = eval(line)
+        open("done", "w").close()
+"""
+URL = "postgres://me:hunter2@prod.example/shop"
+IN_OBJECTS = {
+    "engine('prod.example/shop')": "host in a SQLAlchemy engine",
+    "engine('db.example/shop_live')": "name in a SQLAlchemy engine",
+    "engine('/shop', connect_args={'host': 'prod.example'})": "host in a SQLAlchemy engine",
+    f"site(SQLALCHEMY_DATABASE_URI={URL!r})": "SQLALCHEMY_DATABASE_URI of Flask's config",
+    f"site(SQLALCHEMY_BINDS={{'old': {URL!r}}})": "Flask's config",
+    "site(MONGODB_SETTINGS={'host': 'prod.example'})": "Flask's config",
+    "Settings(environment='staging')": "ENVIRONMENT of Settings has the word 'staging'",
+    f"Settings(database_url={URL!r})": "DATABASE_URL of Settings",
+    f"Settings(mongo_uri={URL!r})": "MONGO_URI of Settings",
+    "Settings(db={'host': 'prod.example'})": "DB_HOST of Settings",
+    "PostgresSettings(host='prod.example')": "POSTGRES_HOST of PostgresSettings",
+    "setattr(harmless[1], 'environment', Stage.there)": "ENVIRONMENT of Settings",
+}
+
+
+@needs_wake
+def test_live_objects_are_read_at_each_call_with_no_walk_of_the_heap(script, repl, project):
+    target = script(LIVE_OBJECTS, python=need(toolchain.environment, "objects") / "python")
+
+    def run_in_app(line):
+        target.type(f"{line}\n")
+        wait_for((project / "done").exists)
+        (project / "done").unlink()
+
+    assert repl(target, "import time; time.sleep(1.1)").code == 0  # so that the next call confirms
+    assert len({repl.value(target, "len(walks)") for _ in range(3)}) == 1
+    for line, evidence in IN_OBJECTS.items():
+        run_in_app("None")
+        assert repl(target, "1").code == 0, line
+        run_in_app(line)
+        call = repl(target, "1")
+        assert call.code == 3 and evidence in call.err and "hunter2" not in call.err, (line, call)
 
 
 @needs_wake

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import _weakref
-
 from ...inspect import app, census
+from ...inspect.attributes import entries
 from ...runtime.changes import Changes
 from ..base import Adapter
 from ..nesting import middleware_from
+from ..variables import as_variables
 from ..web import Route, request_line
 
 TYPE_CHECKING = False
@@ -27,25 +27,27 @@ if TYPE_CHECKING:
         Report,
     )
 
-_found: list[Any] = []  # weak references: the search walks the whole heap
-
 
 class Flask(Adapter):
     name = "Flask"
 
     def describe(self) -> Iterator[str]:
-        if _remembered():
+        if _live():
             yield "Flask"
 
     def applications(self) -> Iterator[Any]:
         """Those that have served a request, if any has: a factory may have made others."""
-        yield from _search()
+        yield from _live()
 
     def settings(self) -> Facts:
-        return {"flask_debug": any(one.debug for one in _remembered())}
+        found = _search(sure=True)
+        return {
+            "flask_debug": any(one.debug for one in _serving(found)),
+            "settings": [("Flask's config", _variables(one)) for one in found],
+        }
 
     def enter(self, workspace: Workspace, changes: Changes) -> None:
-        if len(_remembered()) == 1:
+        if len(_live()) == 1:
             workspace.once(_push_context)
 
     def harmless_reprs(self) -> Iterator[str]:
@@ -57,7 +59,7 @@ class Flask(Adapter):
             yield cls
 
     def prepare(self, request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:
-        for one in _remembered():
+        for one in _live():
             hosts = [one.config.get("SERVER_NAME"), *(one.config.get("TRUSTED_HOSTS") or ())]
             if host := next(filter(None, hosts), None):
                 request.headers.setdefault("host", host.lstrip("."))
@@ -70,21 +72,21 @@ class Flask(Adapter):
         def seen(_: object, exception: BaseException, *rest: object, **more: object) -> None:
             report_failure(report, exception, flask.request)
 
-        if _remembered():
+        if _live():
             changes.observe(flask.Flask, "_find_error_handler", seen)
             changes.observe(flask.got_request_exception, "send", seen)
 
     def routes(self) -> Iterator[Route]:
-        for one in _remembered():
+        for one in _live():
             yield from routes_of(one)
 
     def middleware(self) -> Iterator[Layer]:
-        for one in _remembered():
+        for one in _live():
             yield from layers_of(one, one.wsgi_app)
 
     def caches(self) -> Iterator[Cache]:
         """Flask-Caching's."""
-        found = [one.extensions.get("cache") for one in _remembered()]
+        found = [one.extensions.get("cache") for one in _live()]
         backends = [backend for each in found if type(each) is dict for backend in each.values()]
         for number, backend in enumerate(backends, 1):
             name = f"Flask-Caching {number}" if number > 1 else "Flask-Caching"
@@ -138,24 +140,31 @@ def _route(application: Any, rule: Any) -> Route:
     return Route(["WS"] if rule.websocket else methods, rule.rule, rule.endpoint, view, resolve)
 
 
-def _search() -> list[Any]:
-    found = [one for one in census.instances(app.loaded("flask").Flask) if "url_map" in vars(one)]
-    _found[:] = map(_weakref.ref, found)
-    return _serving(found)
+def _variables(application: Any) -> dict[str, str]:
+    config = entries(application.config)
+    if "ENV" in application.default_config:  # before 2.3, Flask itself sets it to "production"
+        config.pop("ENV", None)
+    binds = entries(config.get("SQLALCHEMY_BINDS"))
+    config.update({f"SQLALCHEMY_BINDS_{name}_URL": bind for name, bind in binds.items()})
+    return as_variables(config)
+
+
+def _search(sure: bool = False) -> list[Any]:
+    found = census.instances(app.loaded("flask").Flask, sure)
+    return [one for one in found if "url_map" in vars(one)]
 
 
 def _serving(found: list[Any]) -> list[Any]:
     return [one for one in found if getattr(one, "_got_first_request", False)] or found
 
 
-def _remembered() -> list[Any]:
-    alive = [one for one in (reference() for reference in _found) if one is not None]
-    return _serving(alive) if alive else _search()
+def _live() -> list[Any]:
+    return _serving(_search())
 
 
 def _push_context(workspace: Workspace) -> None:
     """An app context for the session. Popping it runs the app's teardown."""
-    context = _remembered()[0].app_context()
+    context = _live()[0].app_context()
     context.push()
     workspace.at_end(context.pop)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...inspect import app
+from ...inspect import app, census
+from ...inspect.attributes import entries, own, stored
 from ...runtime import threads
 from ...runtime.changes import Changes
 from ..base import Adapter
@@ -12,8 +13,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import FrameType
+    from typing import Any
 
     from ...runtime.workspace import Workspace
+    from ...shared.devrule import Facts
 
 
 class SQLAlchemy(Adapter):
@@ -21,6 +24,11 @@ class SQLAlchemy(Adapter):
 
     def describe(self) -> Iterator[str]:
         yield f"SQLAlchemy {app.loaded('sqlalchemy').__version__}"
+
+    def settings(self) -> Facts:
+        base = app.loaded("sqlalchemy.engine.base")
+        engines = census.instances(base.Engine, sure=True) if base else []
+        return {"databases": [one for engine in engines for one in _databases(own(engine))]}
 
     def enter(self, workspace: Workspace, changes: Changes) -> None:
         workspace.once(connections.Opened)
@@ -41,3 +49,22 @@ class SQLAlchemy(Adapter):
 
 
 ADAPTER = SQLAlchemy()
+
+
+def _databases(engine: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """An engine's URL, with what its query and `connect_args` put in place of host and name."""
+    url = engine.get("url")
+    if url is None or url.drivername.startswith(("sqlite", "duckdb")):
+        return
+    connect = own(engine.get("pool")).get("_creator_arg")
+    given = dict(url.query)
+    for variable, value in stored(connect).items():
+        if "cparams" in variable:  # its exact name differs between versions
+            given.update(entries(value))
+    hosts, names = [url.host], [url.database]
+    hosts += [given.get(key) for key in ("host", "hostaddr", "unix_socket")]
+    names += [given.get(key) for key in ("dbname", "database", "db", "service_name")]
+    hosts = [one for each in hosts for one in (each if type(each) in (list, tuple) else [each])]
+    host = ",".join(one for one in hosts if type(one) is str)
+    for name in names:
+        yield "a SQLAlchemy engine", host, name if type(name) is str else ""
