@@ -192,9 +192,14 @@ class Engine:
 
     @contextlib.contextmanager
     def container(
-        self, name: str, options: list[object], arguments: list[object], version: str
+        self,
+        name: str,
+        options: list[object],
+        arguments: list[object],
+        version: str,
+        python: object = PYTHON,
     ) -> Iterator[None]:
-        """A container that runs the image's Python with these arguments."""
+        """A container that runs Python, by default the image's own, with these arguments."""
         if version not in self._images:
             self("import", "--quiet", image(version), f"bare:{version}")
             self._images.add(version)
@@ -208,7 +213,7 @@ class Engine:
             settings += ["--env", f"PYTHONPATH={os.path.dirname(_OPT_IN)}"]
         try:
             self(
-                "run", "--detach", "--pull=never", *settings, f"bare:{version}", PYTHON, *arguments
+                "run", "--detach", "--pull=never", *settings, f"bare:{version}", python, *arguments
             )
             yield
         finally:

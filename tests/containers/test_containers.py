@@ -16,7 +16,7 @@ import time
 import pexpect
 import psutil
 import pytest
-from lib import containers, toolchain
+from lib import containers, musl, toolchain
 from lib.targets import wait_for
 from mcp import Client, StdioServerParameters
 from support import COMMAND, Repl, need, need_root, needs_wake
@@ -75,12 +75,19 @@ def run(podman, project):
     (project / ".git").mkdir()
     with contextlib.ExitStack() as stack:
 
-        def start(name="app", *options, source=IDLE, mount=project, version="3.11"):
+        def start(
+            name="app",
+            *options,
+            source=IDLE,
+            mount=project,
+            version="3.11",
+            python=containers.PYTHON,
+        ):
             if mount:
                 (mount / f"{name}.py").write_text(textwrap.dedent(source))
                 options = ("--volume", f"{mount}:/app", "--workdir", "/app", *options)
             arguments = [f"{name}.py"] if mount else ["-c", source]
-            stack.enter_context(podman.container(name, list(options), arguments, version))
+            stack.enter_context(podman.container(name, list(options), arguments, version, python))
             wait_for(lambda: "ready" in podman("logs", name), lambda: podman("logs", name))
 
         yield start
@@ -172,6 +179,17 @@ def test_input_output_and_exit_codes(run, repl, project, podman):
     assert repl("log", "--json").json["evaluations"][-1]["outcome"] == "interrupted"
     assert podman("logs", "app") == "ready\n"
     assert repl(project, "os._exit(0)").code == 5
+
+
+def test_an_app_on_musl_as_in_alpine(run, repl, project):
+    """The relay runs on that Python too, so the wake-up's own calls go through musl."""
+    run(
+        "app",
+        "--init",
+        f"--volume={toolchain.CACHE}:{toolchain.CACHE}:ro",
+        python=need(musl.python),
+    )
+    assert repl.value(project, "counter, 'musl' in open('/proc/self/maps').read()") == [3, True]
 
 
 def test_a_killed_client_leaves_nothing_running(run, repl, project, podman):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # What a stop costs a thread, least first. A signal that comes while the main thread is on the
 # detour goes to another thread, and so does not end the main thread's wait.
 _WAITING, _MAIN_THREAD_WAITING, _RUNNING, _NOTICED, _NEVER = range(5)
+_POLICY_FIELD = 38  # in /proc/PID/stat, counted from the state
 _PATIENCE = 0.25  # how long cheaper threads are tried before one that would notice
 _SHUNNED_FOR = 0.1  # a thread that runs between transfers is most likely in the next one
 _WATCHED_FOR = 0.02  # before a running thread is stopped, where a transfer could not be finished
@@ -99,7 +100,7 @@ class Chooser:
         main = self._pid
         try:
             return (
-                os.sched_getscheduler(tid) == os.sched_getscheduler(main)
+                _policy(main, tid) == _policy(main, main)
                 and os.getpriority(os.PRIO_PROCESS, tid) <= os.getpriority(os.PRIO_PROCESS, main)
                 and os.sched_getaffinity(tid) >= os.sched_getaffinity(main)
             )
@@ -128,3 +129,9 @@ def socket_option(pid: int, fd: int, option: int) -> bytes | None:
 
 def _signed(word: int) -> int:
     return word - (1 << 64) if word >> 63 else word
+
+
+def _policy(pid: int, tid: int) -> list[str]:
+    """A thread's scheduling policy. We may run on musl, where `sched_getscheduler` fails."""
+    fields = proc.read(proc.thread(pid, tid), "stat").rpartition(")")[2].split()
+    return fields[_POLICY_FIELD : _POLICY_FIELD + 1]  # empty if the thread has ended
