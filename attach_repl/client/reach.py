@@ -14,7 +14,7 @@ from ..target import checks, find, roles, runners
 from ..target.process import Process
 from . import reloading
 from .connection import Connection, Reached, Silent
-from .sweeping import sweep
+from .sweeping import remove_recordings, sweep
 
 _ENDS_WITHIN = 1.0
 
@@ -130,6 +130,7 @@ def detach(target: str, exact: bool, deadline: float) -> dict[int, list[str]]:
     for process in find.family(target, exact):
         checks.owner(process)
         folder = Folder(process.uid)
+        remove_recordings(folder, process)  # a worker that is new since a reload has no server
         connection: Connection | None = Connection.open(folder, process.pid)
         if connection is None and process.holds_socket_in(folder.host):  # its file was deleted
             connection = _connect(process, deadline)

@@ -1,13 +1,13 @@
-"""Remove the files that processes which are gone have left in the state folder."""
+"""Remove from the state folder what processes that are gone have left, and old recordings."""
 
 from __future__ import annotations
 
 import os
 
 from .. import builds
-from ..server.shared import unix
+from ..server.shared import saved, unix
 from ..state import Folder
-from ..target import sandbox
+from ..target import checks, sandbox
 from ..target.process import Process, Table
 
 
@@ -17,6 +17,7 @@ def sweep(folder: Folder) -> None:
     That we see no such process is not proof: it may be outside our PID namespace.
     """
     with folder:
+        saved.sweep(os.fsencode(folder.root))
         orphans: dict[int, list[str]] = {}
         for name in os.listdir(folder.host):
             pid, _, started = name.partition(".")[0].partition("-")
@@ -29,6 +30,14 @@ def sweep(folder: Folder) -> None:
                     for path in paths:
                         unix.remove(path)
     builds.prune(folder)
+
+
+def remove_recordings(folder: Folder, process: Process) -> None:
+    """What that process's app has saved for `probe.replay`."""
+    commands = checks.facts(process)["commands"]
+    with folder:
+        if folder.exists():
+            saved.remove(saved.folder_of(os.fsencode(folder.root), process.cwd, commands))
 
 
 def _is_in_use(path: str) -> bool:

@@ -8,10 +8,11 @@ import sys
 from .. import adapters
 from ..evaluate import names
 from ..evaluate.evaluation import Evaluation
+from ..evaluate.keeping import Keeping
 from ..evaluate.session import Session
 from ..inspect import app
 from ..runtime import changes, collector, faults, threads
-from ..shared import audit, commands, mounts, protocol
+from ..shared import audit, commands, mounts, protocol, saved
 from ..shared.kinds import Kind
 from ..shared.messages import (
     About,
@@ -45,12 +46,14 @@ class Service:
         mounts.here = config.get("mounts", {})
         self.is_worker = False  # a client has found that this process is no supervisor
         self.detaching: list[Peer] = []
+        self._upgrading: set[Peer] = set()  # those that detach only to put another build here
         self._build = build
         self._garbage = GarbageWatch()
         self._program = commands.program(config["facts"]["commands"][-1])[0]
         self._process = audit.process(
             posix.getpid(), config["started"], self._program, config["cwd"]
         )
+        self._saved_as = saved.folder_of(b"", config["cwd"], config["facts"]["commands"])
         self._clients: set[Peer] = set()  # those that have been answered, and are still connected
         self._named: dict[str, Session] = {}
         self._sessions: list[Session] = []
@@ -70,6 +73,8 @@ class Service:
                 peer.send(self._other_build(peer, "another"))
             else:
                 self.detaching.append(peer)
+                if request.only_if_idle:
+                    self._upgrading.add(peer)
         elif isinstance(request, Stop) and peer.evaluation:
             peer.evaluation.stopper.request(Kind.INTERRUPTED)
 
@@ -142,7 +147,8 @@ class Service:
                 "them, or end them all with `attach-repl detach`.",
             )
             return
-        evaluation = Evaluation(peer, request.code, request.options)
+        keeping = Keeping(peer.folder, self._saved_in(peer), self._process, name, peer.pid)
+        evaluation = Evaluation(peer, request.code, request.options, keeping)
         try:
             session = self._session(peer, name, lasting=request.keep)
         except RuntimeError as error:
@@ -164,6 +170,9 @@ class Service:
         peer.evaluation = evaluation
         self._running.append((evaluation, session))
         session.submit(evaluation)
+
+    def _saved_in(self, peer: Peer) -> bytes:
+        return peer.folder + self._saved_as
 
     def _session(self, peer: Peer, name: str, lasting: bool) -> Session:
         session = self._named.get(name) if name else peer.session
@@ -220,6 +229,8 @@ class Service:
         collector.release_others()  # those whose code is stuck
         stuck = [place for session in self._sessions for place in session.stuck()]
         for peer in self.detaching:
+            if peer not in self._upgrading:
+                saved.remove(self._saved_in(peer))
             peer.send(Detached(still_running=tuple(filter(None, stuck))))
 
 

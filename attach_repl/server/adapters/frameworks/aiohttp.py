@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from ...runtime.changes import Changes
     from ..base import Layer, Report
+    from ..web import Described, RequestTap
 
 
 class Aiohttp(Adapter):
@@ -29,7 +30,7 @@ class Aiohttp(Adapter):
     def entrances(self) -> Iterator[Entrance]:
         for runner in _runners():
             if runner.server is not None:
-                yield Entrance.of_asyncio_protocol(runner.app, runner.server)
+                yield Entrance.of_asyncio_protocol(runner.app, runner.server, _record)
 
     def catch_errors(self, report: Report, changes: Changes) -> None:
         def seen(
@@ -66,3 +67,47 @@ def _route(route: Any) -> Route:
         return {} if path.startswith(f"{resource.canonical}/") else None  # static files
 
     return Route([route.method], resource.canonical, route.name, route.handler, resolve)
+
+
+def _record(tap: RequestTap, changes: Changes) -> None:
+    """A body is fed to its reader outside the request's task, and some of it before that starts."""
+    readers: dict[int, Any] = {}  # the recorded request of each, by its id
+
+    def describe(_: object, request: Any, *rest: object) -> Described:
+        headers = [
+            (name.decode("latin-1"), text.decode("latin-1")) for name, text in request.raw_headers
+        ]
+        if "content-encoding" in request.headers:  # the body is unpacked before we see it
+            left_out = ("content-encoding", "content-length")
+            headers = [pair for pair in headers if pair[0].lower() not in left_out]
+            headers.append(("transfer-encoding", "chunked"))
+        return request.method, request.scheme, request.raw_path, headers
+
+    def began(exchange: Any, _: object, request: Any, *rest: object) -> None:
+        readers[id(request.content)] = exchange
+        exchange.take(b"".join(getattr(request.content, "_buffer", ())))
+
+    def fed(reader: object, data: bytes, *rest: object) -> None:
+        if exchange := readers.get(id(reader)):
+            exchange.take(data)
+
+    def ended(exchange: Any, _: object, request: Any, *rest: object) -> None:
+        readers.pop(id(request.content), None)
+        exchange.body_has_ended = request.content.is_eof()
+
+    def wrote_headers(_: object, line: str, headers: Any) -> None:
+        if line.startswith("HTTP/") and (exchange := tap.current()):  # else it is the client's
+            exchange.response.status = int(line.split()[1])
+            exchange.response.headers = [(str(name), text) for name, text in headers.items()]
+
+    def wrote(writer: Any, chunk: bytes = b"", **more: object) -> None:
+        if isinstance(writer.protocol, handler) and (exchange := tap.current()):
+            exchange.response.write(bytes(chunk))
+
+    handler = app.loaded("aiohttp.web").RequestHandler
+    writer = app.loaded("aiohttp.http_writer").StreamWriter
+    changes.observe(app.loaded("aiohttp").StreamReader, "feed_data", fed)
+    changes.observe(writer, "write_headers", wrote_headers)
+    changes.observe(writer, "write", wrote)
+    changes.observe(writer, "write_eof", wrote)
+    tap.around(handler._handle_request, describe, began, ended)

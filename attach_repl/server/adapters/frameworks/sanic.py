@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from ...runtime.changes import Changes
     from ..base import Layer, Report
+    from ..web import Described, RequestTap
 
 
 class Sanic(Adapter):
@@ -32,7 +33,7 @@ class Sanic(Adapter):
             if {"app", "connections", "signal"} <= factory.keywords.keys() and isinstance(
                 factory.func, type
             ):
-                yield Entrance.of_asyncio_protocol(factory.keywords["app"], factory)
+                yield Entrance.of_asyncio_protocol(factory.keywords["app"], factory, _record)
 
     def catch_errors(self, report: Report, changes: Changes) -> None:
         def seen(_: object, request: Any, error: Any) -> None:
@@ -68,3 +69,25 @@ def _route(router: Any, route: Any) -> Route:
     if getattr(handler, "is_websocket", False):
         handler, methods = handler.args[0], ["WS"]
     return Route(methods, route.uri, route.name, getattr(handler, "view_class", handler), resolve)
+
+
+def _record(tap: RequestTap, changes: Changes) -> None:
+    def describe(_: object, request: Any) -> Described:
+        target = request.raw_url.decode("latin-1")
+        return request.method, request.scheme, target, request.headers.items()
+
+    def ended(exchange: Any, _: object, request: Any) -> None:
+        exchange.take(request.body)  # which is empty if the handler streams it
+        exchange.body_has_ended = bool(request.body)
+
+    def sent(response: Any, data: Any = None, end_stream: object = None) -> None:
+        if exchange := tap.current():
+            if not exchange.response.status:
+                headers = {"content-type": response.content_type, **response.headers}
+                exchange.response.status = int(response.status)
+                exchange.response.headers = [(k, str(v)) for k, v in headers.items() if v]
+                data = data or response.body
+            exchange.response.write(data.encode() if isinstance(data, str) else data or b"")
+
+    changes.observe(app.loaded("sanic.response").BaseHTTPResponse, "send", sent)
+    tap.around(app.loaded("sanic").Sanic.handle_request, describe, ended=ended)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...inspect import app, census
+from ...inspect.errors import ProbeError
 from ..base import Adapter
 from ..web import HTTP, WSGI, Entrance, Route
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
     from ...runtime.changes import Changes
     from ..base import Report
+    from ..web import Described, RequestTap
 
 
 class Tornado(Adapter):
@@ -59,7 +61,7 @@ def _entrance(server: Any) -> Entrance:
     served = server.request_callback
     if (wsgi := getattr(served, "wsgi_application", None)) is not None:
         return Entrance(wsgi, WSGI)
-    return Entrance(served, HTTP, accept=accept)
+    return Entrance(served, HTTP, accept=accept, record=_record)
 
 
 def _routes(router: Any) -> Iterator[Route]:
@@ -84,3 +86,30 @@ def _route(rule: Any, regex: Any) -> Route:
     if hasattr(handler, "on_message"):
         methods = ["WS"]
     return Route(methods, regex.pattern.removesuffix("$"), rule.name, handler, resolve)
+
+
+def _record(tap: RequestTap, changes: Changes) -> None:
+    def describe(handler: Any, *rest: object) -> Described:
+        request = handler.request
+        return request.method, request.protocol, request.uri, request.headers.get_all()
+
+    def ended(exchange: Any, handler: Any, *rest: object) -> None:
+        exchange.take(handler.request.body)  # which is empty if the handler streams it
+        exchange.body_has_ended = bool(handler.request.body)
+
+    def wrote_headers(connection: Any, start_line: Any, headers: Any, chunk: Any = None) -> None:
+        if not connection.is_client and (exchange := tap.current()):
+            exchange.response.status = int(start_line.code)
+            exchange.response.headers = list(headers.get_all())
+            wrote(connection, chunk or b"")
+
+    def wrote(connection: Any, chunk: bytes) -> None:
+        if not connection.is_client and (exchange := tap.current()):
+            exchange.response.write(chunk)
+
+    if (web := app.loaded("tornado.web")) is None:
+        raise ProbeError("on Tornado we can record only a tornado.web.Application or a WSGI app.")
+    connections = app.loaded("tornado.http1connection").HTTP1Connection
+    changes.observe(connections, "write_headers", wrote_headers)
+    changes.observe(connections, "write", wrote)
+    tap.around(web.RequestHandler._execute, describe, ended=ended)

@@ -22,7 +22,10 @@ class Uvicorn(Adapter):
         version = tuple(map(int, app.loaded("uvicorn").__version__.split(".")[:2]))
         for config in census.instances(app.loaded("uvicorn.config").Config):
             if config.loaded:
-                yield Entrance(config.loaded_app, ASGI, config.root_path, version >= (0, 26))
+                entrance = Entrance(config.loaded_app, ASGI, config.root_path, version >= (0, 26))
+                servers = census.instances(app.loaded("uvicorn.server").Server)
+                entrance.is_starting = not any(server.started for server in servers)
+                yield entrance
 
     def fallback_applications(self) -> Iterator[object]:
         for entrance in self.entrances():

@@ -27,6 +27,11 @@ class HttpRequest:
         self.user: object = None
         self.is_as_recorded = False
 
+    def copy(self) -> HttpRequest:
+        other = HttpRequest(self.method, self.scheme, self.path, self.query, dict(self.headers))
+        other.body = self.body
+        return other
+
     def __str__(self) -> str:
         return request_line(self.method, self.path, self.query)
 

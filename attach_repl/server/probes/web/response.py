@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _BODY_AS_DATA = 4000
 _HEADERS_SHOWN = 30
 _LOGS_SHOWN = 5
+_LATER_MS = 100  # less work than this after the response is only tidying up
 
 
 class Response(Row):
@@ -77,8 +78,11 @@ class Response(Row):
         """The findings come first."""
         size = f"{self.size:,} bytes" + ("" if self.complete else " (not all read)")
         line = f"{self.status or 'no answer yet'} for {masked(cut(self.request, 200))}"
-        split = f" ({self._views.split()})" if self._views else ""
-        lines = [f"{line}: {size} in {self.ms:.1f} ms{split}"]
+        lines = [f"{line}: {size} in {self.ms:.1f} ms"]
+        if self._views:
+            if (later := self._views.source.ms - self.ms) > max(self.ms / 2, _LATER_MS):
+                lines[0] += f", then {later:.1f} ms of work after the response"
+            lines[0] += f" ({self._views.split()})"
         if self.because and not self.error:
             lines.append(f"because: {self.because}")
         for part in self._findings():

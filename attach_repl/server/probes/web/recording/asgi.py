@@ -1,0 +1,117 @@
+"""Listen in on an ASGI request. Every message passes as it is; a websocket is not touched."""
+
+from __future__ import annotations
+
+from urllib.parse import quote
+
+from ....events.patching import hide_frame
+from ....inspect import app
+from ....runtime import faults
+from ..messages import as_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .exchange import Begin, Exchange
+
+_NAMES = ("scope", "receive", "send")
+_WAIT_FOR_BODY = 0.05  # seconds
+
+
+async def call(
+    begin: Begin, added_path: str, original: Callable[..., Any], *arguments: Any, **options: Any
+) -> Any:
+    """In place of the application. daphne gives the protocol's arguments by name.
+
+    `added_path` is what the server has put before the client's path.
+    """
+    passage = None
+    with faults.contained("recording a request"):
+        by_name = "scope" in options
+        scope, receive, send = [options[name] for name in _NAMES] if by_name else arguments[-3:]
+        if scope["type"] == "http" and (exchange := begin(*_describe(scope, added_path))):
+            passage = _Passage(exchange, receive, send)
+            if by_name:
+                options.update(receive=passage.receive, send=passage.send)
+            else:
+                arguments = (*arguments[:-2], passage.receive, passage.send)
+    try:
+        if passage is None:
+            return await original(*arguments, **options)
+        with passage.exchange.entered():
+            return await original(*arguments, **options)
+    except BaseException as error:
+        if passage and not isinstance(error, GeneratorExit):
+            passage.exchange.fail(error)
+            if isinstance(error, Exception) and passage.exchange.response.ms is None:
+                await passage.take_unread()
+        hide_frame(error)
+        raise
+    finally:
+        if passage:
+            passage.exchange.finish()
+
+
+def _describe(scope: Any, added_path: str) -> tuple[str, str, str, list[tuple[str, str]]]:
+    raw_path = (scope.get("raw_path") or b"").decode("latin-1").partition("?")[0]
+    path = (raw_path or quote(scope["path"])).removeprefix(added_path)
+    target = f"{path}?{scope.get('query_string', b'').decode('latin-1')}"
+    return scope["method"], scope.get("scheme", "http"), target, as_text(scope["headers"])
+
+
+class _Passage:
+    def __init__(self, exchange: Exchange, receive: Any, send: Any) -> None:
+        self.exchange, self._receive, self._send = exchange, receive, send
+        self._receiving = 0
+
+    async def receive(self) -> Any:
+        self._receiving += 1
+        try:
+            message = await self._receive()
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            self._receiving -= 1
+        with faults.contained("recording a request's body"):
+            if message["type"] == "http.request":
+                self.exchange.take(message.get("body", b""))
+                self.exchange.body_has_ended = not message.get("more_body")
+        return message
+
+    async def send(self, message: Any) -> Any:
+        response, is_last = self.exchange.response, False
+        with faults.contained("recording a response"):
+            if message["type"] == "http.response.start":
+                response.status = int(message["status"])
+                if not isinstance(headers := message.get("headers", ()), (list, tuple)):
+                    headers = list(headers)  # an iterator can be read only once
+                    message = {**message, "headers": headers}
+                response.headers = as_text(headers)
+            elif message["type"] == "http.response.body":
+                response.write(message.get("body", b""))
+                is_last = not message.get("more_body")
+        if is_last:
+            response.end()
+            if self.exchange.left_unread:
+                await self.take_unread()
+        try:
+            return await self._send(message)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    async def take_unread(self) -> None:
+        """A server gives out no more of the body once the response has ended."""
+        asyncio = app.loaded("asyncio")
+        if self._receiving or not (asyncio and asyncio._get_running_loop()):
+            return
+        try:
+            while self.exchange.left_unread:
+                message = await asyncio.wait_for(self.receive(), _WAIT_FOR_BODY)
+                if not message.get("more_body"):
+                    break
+        except Exception:  # it is slow to come, or the client has left: the body stays partial
+            pass
