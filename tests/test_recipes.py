@@ -15,6 +15,8 @@ from attach_repl.server.shared.catalog import PROBES
 PAGE = Path(__file__).parents[1] / "docs" / "recipes.md"
 # Times, durations, addresses and seconds left vary, and so do the lines of Django itself.
 VARYING = r"\d\d:\d\d:\d\d|\d+\.\d+(?= )|0x[0-9a-f]+|\b3[56]\d\d\b|\d+(?= s more)|django/\S+"
+# What a timeline says of its time, and which repeat was the slowest, depend on the machine's load.
+BY_LOAD = r"  #\d+|  \(\d+ ms itself.*?\)|.*outside the project's functions\n"
 
 
 def recipes():
@@ -26,6 +28,7 @@ def recipes():
 
 def steady(text):
     """Instances come in no set order, and a column's width follows its numbers."""
+    text = re.sub(BY_LOAD, "", text)
     lines = [" ".join(line.split()) for line in re.sub(VARYING, "#", text).splitlines()]
     return sorted(lines) if "instances of" in text else lines
 
@@ -40,6 +43,9 @@ def test_the_page_shows_what_its_commands_print(serve, start, scratch, repl):
     folder, port = shutil.copytree(APPS / "probe_fastapi", scratch / "fastapi"), free_port()
     uvicorn = need(toolchain.apps) / "uvicorn"
     start(uvicorn, "main:app", "--port", port, cwd=folder, port=port).wait_for_http()
+    worker = shutil.copytree(APPS / "probe_celery", scratch / "worker")
+    celery = [uvicorn.with_name("celery"), "-A", "billing", "worker", "--pool=solo"]
+    start(*celery, cwd=worker).wait_for_log("No hostname was supplied")
     curl = Path(need(toolchain.program, "curl"))
     path = os.pathsep.join([str(COMMAND.parent), str(curl.parent), os.environ["PATH"]])
     ports = {":8000": f":{django.port}", ":8001": f":{port}"}

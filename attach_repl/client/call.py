@@ -17,6 +17,7 @@ from ..server.shared import protocol
 from ..server.shared.messages import (
     Accepted,
     Evaluate,
+    File,
     Message,
     Note,
     Options,
@@ -256,6 +257,10 @@ class Client:
                 message = connection.receive(min(deadline, time.monotonic() + 1))
                 if isinstance(message, Text):
                     stream(message)
+                elif isinstance(message, File):
+                    from . import saving
+
+                    stream(Note(text=saving.save(connection.folder, message)))
                 elif isinstance(message, WakeMain):
                     connection.wake_main_thread()
             except KeyboardInterrupt:

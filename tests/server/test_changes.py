@@ -73,8 +73,8 @@ def test_listeners_share_the_events_of_a_function():
         return 2 // n
 
     class Lines(calls.Listener):
-        def line(self, frame, number):
-            seen.append(number - halve.__code__.co_firstlineno)
+        def line(self, frame):
+            seen.append(frame.f_lineno - halve.__code__.co_firstlineno)
 
     class Ends(calls.Listener):
         def returned(self, frame, result):
@@ -87,7 +87,8 @@ def test_listeners_share_the_events_of_a_function():
     with Changes() as outer:
         calls.subscribe(outer, Ends(), halve)
         with Changes() as inner:
-            calls.subscribe(inner, Lines(), halve)
+            code = halve.__code__
+            calls.subscribe_to_line(inner, Lines(), code, globals(), code.co_firstlineno + 1)
             halve(1)
         with pytest.raises(ZeroDivisionError):
             halve(0)

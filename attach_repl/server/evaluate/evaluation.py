@@ -16,7 +16,7 @@ from ..runtime import control, faults, stopping, threads
 from ..runtime.changes import Changes
 from ..shared import audit, jsontext
 from ..shared.kinds import Kind
-from ..shared.messages import Note, Options, Outcome, WakeMain
+from ..shared.messages import File, Note, Options, Outcome, WakeMain
 from . import capture, names
 from .program import Program
 
@@ -58,6 +58,11 @@ class Evaluation(control.Control):
         if not self.finished and text not in self._notes:
             self._notes.add(text)
             self.stopper.shielded(self._client.send, Note(text=text))
+
+    def send_file(self, name: str, text: str) -> bool:
+        if not self.finished:
+            self.stopper.shielded(self._client.send, File(name=name, text=text))
+        return not self.finished
 
     def ask_to_wake_main(self) -> None:
         self._client.send(WakeMain())

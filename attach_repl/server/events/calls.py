@@ -1,18 +1,21 @@
-"""Call, line and exception events of the app's code, from `sys.monitoring`, for any listener.
+"""The calls and lines of one function, for any listener, on any version of Python.
 
-Events are switched on for a code object, so every alias of a function is covered and nothing is
-wrapped. Listeners run on the app's threads: nothing here takes a lock or lets an exception out.
+Events belong to a code object, so every alias of a function is covered and nothing is wrapped. They
+come from `sys.monitoring`, or before 3.12 from hooks in a copy of the code. Listeners run on the
+app's threads: nothing there takes a lock or lets an exception out.
 """
 
 from __future__ import annotations
 
+import _thread
 import sys
+import time
 
-from ..inspect import tracebacks
-from ..inspect.errors import ProbeError
-from ..runtime import faults, tools
+from ..runtime import control, faults, tools
 from ..runtime.changes import Changes, Shared
-from ..runtime.stopping import Stopped
+from . import swapping, toolid
+from .swapping import plain as plain
+from .toolid import monitoring
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,17 +23,8 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, FunctionType
     from typing import Any
 
-_monitoring: Any = getattr(sys, "monitoring", None)
-AVAILABLE = _monitoring is not None
-_UNRESERVED_TOOLS = (4, 3)  # the others are meant for debuggers, coverage and profilers
-_EVENTS = {
-    "started": "PY_START",
-    "returned": "PY_RETURN",
-    "line": "LINE",
-    "raised": "PY_UNWIND",
-    "handled": "EXCEPTION_HANDLED",
-}
-_ONLY_FOR_ALL_CODE = {"raised", "handled"}  # CPython cannot switch these on for one code object
+SEES_RUNNING_CALLS = monitoring is not None
+_EVENTS = {"started": "PY_START", "returned": "PY_RETURN", "raised": "PY_UNWIND", "line": "LINE"}
 
 
 class Listener:
@@ -45,122 +39,185 @@ class Listener:
     def raised(self, frame: FrameType, error: BaseException) -> None:
         """A call has ended with an exception."""
 
-    def line(self, frame: FrameType, number: int) -> None:
-        """A line is about to run."""
-
-    def handled(self, frame: FrameType, error: BaseException) -> None:
-        """An `except`, `finally` or `with` of this frame has caught an exception."""
+    def line(self, frame: FrameType) -> None:
+        """The line that was subscribed to is about to run."""
 
     def failed(self, error: BaseException) -> None:
         """One of the methods above raised. The app goes on as if it had not."""
         faults.record("a listener to events", error)
 
 
+class _ThisThread(_thread._local):
+    spent = 0.0  # the seconds that listeners have taken
+    listening_since = 0.0
+
+
+_this_thread = _ThisThread()
+
+
+def clock() -> float:
+    """In seconds. It stands still while a listener runs on this thread."""
+    return (_this_thread.listening_since or time.perf_counter()) - _this_thread.spent
+
+
 class _Subscription:
-    def __init__(self, listener: Listener, function: FunctionType | None) -> None:
-        self.listener, self.function = listener, function
-        self.code = function.__code__ if function else None
+    def __init__(self, listener: Listener, code: CodeType, scope: dict[str, Any]) -> None:
+        self.listener, self.code, self.scope = listener, code, scope
+        self.function: FunctionType | None = None
+        self.line = 0
+        self.continues: set[int] = set()  # the offsets at which that line is only taken up again
         self.events = {
             name for name in _EVENTS if getattr(type(listener), name) is not getattr(Listener, name)
         }
 
 
-_subscriptions: dict[_Subscription, None] = {}
+_by_code: dict[int, tuple[_Subscription, ...]] = {}  # by id, since hashing a code object is slow
 _tool: int | None = None
 
 
-def subscribe(changes: Changes, listener: Listener, function: FunctionType | None = None) -> None:
-    """Tell `listener` the events of that function, or of all code, until `changes` are undone."""
-    subscription = _Subscription(listener, function)
+def subscribe(changes: Changes, listener: Listener, function: FunctionType) -> None:
+    """Tell `listener` of that function's calls, until `changes` are undone."""
+    subscription = _Subscription(listener, plain(function.__code__), function.__globals__)
+    subscription.function = function
+    _subscribe(changes, subscription)
 
-    def unsubscribe() -> None:
-        del _subscriptions[subscription]
-        _switch(subscription.code)
 
+def subscribe_to_line(
+    changes: Changes, listener: Listener, code: CodeType, scope: dict[str, Any], line: int
+) -> None:
+    """`scope` has the globals of that code."""
+    from . import bytecode
+
+    subscription = _Subscription(listener, code, scope)
+    subscription.line, subscription.continues = line, bytecode.entries(code, line)[1]
+    _subscribe(changes, subscription)
+
+
+def _subscribe(changes: Changes, subscription: _Subscription) -> None:
     tools.reveal()
-    changes.use(_tool_id)
-    _subscriptions[subscription] = None
-    changes.add(unsubscribe)
-    _switch(subscription.code)
+    if monitoring:
+        changes.use(_tool_id)
+    changes.add(lambda: _change(subscription, None))
+    control.shielded(_change, subscription, subscription.code)
 
 
 def follow(function: FunctionType) -> None:
     """Keep listening to a function whose code has been swapped."""
-    for subscription in list(_subscriptions):
+    for subscription in [one for group in list(_by_code.values()) for one in group]:
         if subscription.function is function:
-            old, subscription.code = subscription.code, function.__code__
-            _switch(subscription.code)
-            _switch(old)
+            _change(subscription, plain(function.__code__))
+    if not monitoring:
+        swapping.swap([function], _with_hooks)
 
 
-def _wanted(code: CodeType | None) -> int:
-    """The events to switch on for that code object, or with None for all code."""
-    names: set[str] = set()
-    for one in list(_subscriptions):
-        if one.code is code:
-            names |= one.events
-        elif code is None:
-            names |= one.events & _ONLY_FOR_ALL_CODE
-    if code is not None:
-        names -= _ONLY_FOR_ALL_CODE
-    return sum(getattr(_monitoring.events, _EVENTS[name]) for name in names)
-
-
-def _switch(code: CodeType | None) -> None:
-    """Make the events match the subscriptions.
-
-    Another thread may subscribe meanwhile. In place of a lock, look again until nothing changed.
-    """
-    done = None
-    while (tool := _tool) is not None and (wanted := (_wanted(None), _wanted(code))) != done:
-        _monitoring.set_events(tool, wanted[0])
+def _change(subscription: _Subscription, code: CodeType | None) -> None:
+    """Move it to that code, or with None end it."""
+    with _tool_id._lock:  # which is made anew in a forked child
+        old = subscription.code
+        rest = tuple(one for one in _by_code.get(id(old), ()) if one is not subscription)
+        if rest:
+            _by_code[id(old)] = rest
+        else:
+            _by_code.pop(id(old), None)
         if code is not None:
-            _monitoring.set_local_events(tool, code, wanted[1])
-        done = wanted
+            subscription.code = code
+            _by_code[id(code)] = (*_by_code.get(id(code), ()), subscription)
+        if monitoring:
+            _switch(old)
+            _switch(subscription.code)
+        else:
+            known = [subscription.function] if subscription.function else []
+            swapping.swap(swapping.functions_of(subscription.scope, known), _with_hooks)
+
+
+def _tell(
+    event: str, key: int, frame: FrameType, values: tuple[object, ...], line: int = 0
+) -> None:
+    this_thread = _this_thread
+    if this_thread.listening_since:  # a condition may call the function that it watches
+        return
+    began = this_thread.listening_since = time.perf_counter()
+    try:
+        for one in _by_code.get(key, ()):
+            if event in one.events and one.line == line:
+                try:
+                    getattr(one.listener, event)(frame, *values)
+                except BaseException as error:
+                    if toolid.is_for_the_thread(error):
+                        raise
+                    one.listener.failed(error)
+    finally:
+        this_thread.listening_since = 0.0
+        this_thread.spent += time.perf_counter() - began
+
+
+# From 3.12 on.
+
+
+def _switch(code: CodeType) -> None:
+    if _tool is not None:
+        names = {name for one in _by_code.get(id(code), ()) for name in one.events}
+        local = [_EVENTS[name] for name in names - {"raised"}]
+        monitoring.set_local_events(_tool, code, toolid.events(*local))
+        # CPython cannot switch this one on for one code object.
+        wanted = any("raised" in one.events for group in _by_code.values() for one in group)
+        monitoring.set_events(_tool, toolid.events("PY_UNWIND") if wanted else 0)
 
 
 def _callback(event: str) -> Callable[..., None]:
-    def dispatch(code: CodeType, place: int, *values: object) -> None:
-        for one in list(_subscriptions):
-            if (one.code is code or one.code is None) and event in one.events:
-                try:
-                    arguments = (place,) if event == "line" else values
-                    getattr(one.listener, event)(sys._getframe(1), *arguments)
-                except BaseException as error:
-                    if isinstance(error, Stopped) or tracebacks.signal_behind(error):
-                        raise  # meant for the thread, and not caused by the listener
-                    one.listener.failed(error)
+    def on_call(code: CodeType, offset: int, *values: object) -> None:
+        if id(code) in _by_code:
+            _tell(event, id(code), sys._getframe(1), values)
 
-    return dispatch
+    def on_line(code: CodeType, line: int) -> None:
+        for one in _by_code.get(id(code), ()):
+            if one.line == line:
+                if (frame := sys._getframe(1)).f_lasti not in one.continues:
+                    _tell(event, id(code), frame, (), line)
+                return
+
+    return on_line if event == "line" else on_call
 
 
 def _claim_tool_id(changes: Changes) -> None:
     global _tool
-    for tool in _UNRESERVED_TOOLS:
-        try:
-            _monitoring.use_tool_id(tool, "attach-repl")
-            break
-        except ValueError:
-            pass
-    else:
-        users = " and ".join(repr(_monitoring.get_tool(tool)) for tool in _UNRESERVED_TOOLS)
-        raise ProbeError(f"sys.monitoring has no free tool id: {users} hold the unreserved ones.")
 
-    def release() -> None:
+    def forget() -> None:
         global _tool
         _tool = None
-        _monitoring.set_events(tool, 0)
-        for one in list(_subscriptions):  # local events would outlive the id
-            if one.code is not None:
-                _monitoring.set_local_events(tool, one.code, 0)
-        for name in _EVENTS.values():
-            _monitoring.register_callback(tool, getattr(_monitoring.events, name), None)
-        _monitoring.free_tool_id(tool)
 
-    changes.add(release)
-    for event, name in _EVENTS.items():
-        _monitoring.register_callback(tool, getattr(_monitoring.events, name), _callback(event))
-    _tool = tool
+    _tool = toolid.claim(changes, {name: _callback(event) for event, name in _EVENTS.items()})
+    changes.add(forget)
 
 
 _tool_id = Shared(_claim_tool_id)
+
+
+# Before 3.12.
+
+
+class _Hook:
+    def __init__(self, event: str, code: CodeType, line: int = 0) -> None:
+        self._event, self._code, self._line = event, code, line
+
+    def __pos__(self) -> None:
+        values = (sys.exc_info()[1],) if self._event == "raised" else ()
+        _tell(self._event, id(self._code), sys._getframe(1), values, self._line)
+
+    def __getitem__(self, value: object) -> object:
+        _tell(self._event, id(self._code), sys._getframe(1), (value,))
+        return value
+
+
+def _with_hooks(original: CodeType, code: CodeType) -> CodeType:
+    if not (group := _by_code.get(id(original))):
+        return code
+    from . import bytecode
+
+    hooks: dict[str, object] = {}
+    if any(not one.line for one in group):
+        hooks = {event: _Hook(event, original) for event in ("started", "returned", "raised")}
+    lines: dict[int, object] = {
+        one.line: _Hook("line", original, one.line) for one in group if one.line
+    }
+    return bytecode.with_hooks(code, hooks, lines)

@@ -273,8 +273,12 @@ def left(error: BaseException | None) -> None:
     """A library has it in hand. That counts if it came out of the project's code."""
     if error is None or not issubclass(type(error), Exception) or is_answer(error):
         return
-    if any(_is_projects(frame) for frame, _ in tracebacks.frames(error.__traceback__)):
+    if came_from_project(error):
         report(error)
+
+
+def came_from_project(error: BaseException) -> bool:
+    return any(_is_projects(frame) for frame, _ in tracebacks.frames(error.__traceback__))
 
 
 def forget() -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..runtime.changes import Changes
 
 _LONGEST = 2000
-_LEVEL_NAMES = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
+LEVEL_NAMES = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
 _METHODS = {"debug", "info", "warning", "error", "critical", "log"}
 
 listeners: list[Callable[[Log], object]] = []  # each gets every record of the process
@@ -46,7 +46,7 @@ class Log(Event):
 
     @property
     def level_name(self) -> str:
-        return _LEVEL_NAMES.get(self.level, str(self.level))
+        return LEVEL_NAMES.get(self.level, str(self.level))
 
     def size(self) -> int:
         return 2 * EVENT_BYTES + len(self.message)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # CPython does not support changing a class that is written in C. These versions are tested.
 CAN_PATCH_C_TYPES = sys.version_info < (3, 16)
-_IMMUTABLE_TYPE = 1 << 8
+IMMUTABLE_TYPE = 1 << 8
 
 # The query or HTTP call under way. The layers below the first hook that saw it leave it alone.
 within: _contextvars.ContextVar[Span | None] = _contextvars.ContextVar("within", default=None)
@@ -46,7 +46,7 @@ def replace(changes: Changes, owner: Any, name: str, wrapper: Any) -> None:
     If the app patches over ours, ours stays. So it must only pass calls on when nothing records.
     """
     original, was_own = getattr(owner, name), name in vars(owner)
-    is_c_type = issubclass(type(owner), type) and bool(owner.__flags__ & _IMMUTABLE_TYPE)
+    is_c_type = issubclass(type(owner), type) and bool(owner.__flags__ & IMMUTABLE_TYPE)
     put = _put_in_c_type if is_c_type else setattr
 
     def undo() -> None:

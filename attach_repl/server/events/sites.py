@@ -26,6 +26,7 @@ PROJECT, TEMPLATE, LIBRARY = "project", "template", "library"
 PLUMBING = "plumbing"  # never at fault: an ORM, a driver, the standard library, and we
 RECORDED = "recorded"  # plumbing whose queries are recorded above the driver
 DISPATCH = "dispatch"  # hands a request to a view or to the next middleware
+ERROR_PAGE = "error page"  # shows every variable, and is itself at fault for what that loads
 _DEEPEST = 20
 
 # The adapters fill these in. A role is for the files whose path has that part, the first that fits.
@@ -39,11 +40,11 @@ class Site:
     """`stack` has the project's places, innermost first. `is_sure` is False for a library's line.
     `is_recorded` is True in an ORM whose own hook decides what counts as a query."""
 
-    __slots__ = ("blame", "is_recorded", "is_sure", "stack")
+    __slots__ = ("blame", "is_error_page", "is_recorded", "is_sure", "stack")
 
     def __init__(self, blame: Place | None = None, stack: tuple[Place, ...] = ()) -> None:
         self.blame, self.stack = blame, stack
-        self.is_sure = self.is_recorded = False
+        self.is_sure = self.is_recorded = self.is_error_page = False
 
     def size(self) -> int:
         return 150 + 100 * len(self.stack)
@@ -66,16 +67,21 @@ def _decide(file: str) -> str:
         return PROJECT
     if app.is_own_file(file):
         return PROJECT if file.endswith(".py") or "." not in file[-8:] else TEMPLATE
-    if "-packages/" not in file or file.startswith(__file__.removesuffix("events/sites.py")):
+    if "-packages/" not in file:
         return PLUMBING
     return next((role for part, role in roles.items() if part in file), LIBRARY)
 
 
 def here() -> Site:
     """The site of the caller."""
+    return of(sys._getframe(1))
+
+
+def of(innermost: FrameType | None) -> Site:
+    """That of a frame of the calling thread."""
     site = Site()
     stack: list[Place] = []
-    if _walk(sys._getframe(1), site, stack) and not site.is_sure:
+    if _walk(innermost, site, stack) and not site.is_sure:
         for frame in hints.of_adapters(lambda adapter: adapter.outer_frames())[:1]:
             _walk(frame, site, stack)
     if site.blame and not site.is_sure and site.blame not in stack:
@@ -99,6 +105,9 @@ def _walk(frame: FrameType | None, site: Site, stack: list[Place]) -> bool:
             place = code.co_filename, frame.f_lineno or 0, code.co_name
         elif role is TEMPLATE:
             place = _in_template(frame)
+        elif role is ERROR_PAGE and not site.is_error_page:
+            site.blame = code.co_filename, frame.f_lineno or 0, code.co_name
+            site.is_error_page, is_searching = True, False
         elif not is_searching:
             pass
         elif role is RECORDED:

@@ -127,6 +127,7 @@ def follow_frame(frame: FrameType, timeline: Timeline) -> None:
     """Trace a frame that began before the tracer did."""
     if sys.gettrace() is _on_call:
         frame.f_trace, frame.f_trace_lines = _on_event, timeline.has_lines
+        tracing.line(timeline, frame, frame.f_lineno or 0)  # which it has begun already
 
 
 def _follow(timeline: Timeline) -> Callable[[], object] | None:

@@ -5,11 +5,20 @@ from __future__ import annotations
 import posix
 
 from ..inspect.errors import ProbeError
+from ..runtime import control
 from ..shared import mounts
 
 
-def save(path: object, name: str, text: str) -> str:
-    """Write `text` at `path`, and return where that is."""
+def save(path: object, name: str, text: str) -> str | None:
+    """Write `text` at `path`, and return where that is.
+
+    With no path the client writes it, under a name that ends with `name`, and says where.
+    """
+    if path is None:
+        evaluation = control.current.get()
+        if evaluation is None or not evaluation.send_file(name, text):
+            raise ProbeError("no client is here to take the file, so save() needs a path.")
+        return None
     try:
         given = posix.fspath(path)  # type: ignore[call-overload]
     except TypeError:

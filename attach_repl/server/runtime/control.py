@@ -32,6 +32,10 @@ class Control:
     def note(self, text: str) -> None:
         """Tell the client something beside the answer. Any thread may call this."""
 
+    def send_file(self, name: str, text: str) -> bool:
+        """Have the client save it. False if no client is there."""
+        return False
+
     def ask_to_wake_main(self) -> None:
         """Only the client can wake a main thread that sleeps, since that takes ptrace."""
 

@@ -83,14 +83,32 @@ PROBES = {
     ),
     "watch": Entry(
         "calls.watch",
-        "probe.watch(func, count=, when=)",
+        "probe.watch(func, when=, attr=)",
         "What do the next real calls get and return?",
         'probe.watch(price, count=3, when="quantity > 1").wait()',
     ),
+    "at": Entry(
+        "calls.at",
+        'probe.at("views.py:41")',
+        "What are the locals at this line?",
+        'probe.at("views.py:41", "user.id", when="total > 100").wait()',
+    ),
+    "trace": Entry(
+        "calls.trace",
+        "probe.trace(func)",
+        "What does its next call do? Or a `with` block?",
+        "with probe.trace(lines=True) as t: price(3)",
+    ),
+    "logs": Entry(
+        "calls.logs",
+        "probe.logs(match=, level=)",
+        "What is logged, at any level?",
+        'probe.logs("payment", level="info")',
+    ),
     "errors": Entry(
         "calls.errors",
-        "probe.errors()",
-        "What have real requests raised since the first call?",
+        "probe.errors(caught=)",
+        "What has the app raised since the first call?",
         "probe.errors()[-1].locals",
     ),
     "reload": Entry(

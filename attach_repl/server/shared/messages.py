@@ -133,6 +133,14 @@ class Note(Text):
     OP = "note"
 
 
+class File(Message):
+    """A result that was saved with no path. The client writes it, so it lands on the host."""
+
+    OP = "file"
+    name: str
+    text: str = ""
+
+
 class WakeMain(Message):
     """The code waits for the main thread, which only the client can wake."""
 
@@ -240,7 +248,7 @@ class Complete(Question):
 
 
 _REQUESTS = {cls.OP: cls for cls in (Stop, Detach, Evaluate, Status, Complete)}
-_PROGRESS = {cls.OP: cls for cls in (Accepted, Redirect, Stdout, Stderr, Note, WakeMain)}
+_PROGRESS = {cls.OP: cls for cls in (Accepted, Redirect, Stdout, Stderr, Note, File, WakeMain)}
 
 
 def read_request(op: str, fields: protocol.Fields) -> Request:

@@ -209,16 +209,13 @@ error = probe.request("/", app=broken).error
 [error.type, error.locals["quantity"], error.at.split(":")[0]]"""
     assert repl.value(target, code) == ["TypeError", None, "library.py"]
 
-    call = repl(target, "probe.watch(alias, count=2)")
-    if version in ("3.10", "3.11"):
-        assert f"needs Python 3.12 or later, and this app runs on {version}" in call.err
-    else:
-        target.type("alias(1)\nthreading.Thread(target=library.price, args=(2,)).start()\n")
-        calls = repl.value(target, "probe.watch()[0].wait()")
-        assert [(one["result"], one["thread"] == "MainThread") for one in calls] == [
-            (2, True),
-            (4, False),
-        ]
+    repl.value(target, "probe.watch(alias, count=2)")
+    target.type("alias(1)\nthreading.Thread(target=library.price, args=(2,)).start()\n")
+    calls = repl.value(target, "probe.watch()[0].wait()")
+    assert [(one["result"], one["thread"] == "MainThread") for one in calls] == [
+        (2, True),
+        (4, False),
+    ]
 
 
 def test_probe_lists_its_calls_and_loads_none(app, repl):

@@ -16,7 +16,7 @@ from . import blame, clients, pools, responses, statements
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     Install = Callable[[Changes, Any], object]
@@ -60,6 +60,12 @@ JOBS = Hooks(pools.FAILURES)
 LOGS = Hooks({"logging": logs.install})
 WEB = Hooks(clients.HOOKS | responses.HOOKS)
 TEMPLATES = Hooks(blame.HOOKS)
+# For each kind of event: its name, the modules that we hook, and those that we know we miss.
+_KINDS: dict[str, tuple[str, Iterable[str], Iterable[str]]] = {
+    "sql": ("queries", statements.HOOKS, statements.UNSEEN),
+    "http": ("HTTP calls", clients.HOOKS, clients.UNSEEN),
+    "log": ("log records", ["logging"], ["loguru", "structlog", "picologging"]),
+}
 
 
 def _is_imported(name: str) -> bool:
@@ -73,11 +79,7 @@ def has_a_database() -> bool:
 
 def unseen(kind: str, hooked: frozenset[str]) -> list[str]:
     """A sentence for each way in which events of that kind may be missing from a timeline."""
-    what, hooks, others = {
-        "sql": ("queries", statements.HOOKS, statements.UNSEEN),
-        "http": ("HTTP calls", clients.HOOKS, clients.UNSEEN),
-        "log": ("log records", {}, ("loguru", "structlog", "picologging")),
-    }[kind]
+    what, hooks, others = _KINDS[kind]
     notes = []
     if names := " or ".join(filter(_is_imported, others)):
         but = {"sql": "Django or SQLAlchemy makes them", "log": "they are passed to `logging`"}

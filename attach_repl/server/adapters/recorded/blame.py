@@ -31,6 +31,7 @@ _DISPATCH = (
     *("starlette/routing.py", "starlette/middleware/", "fastapi/routing.py", "aiohttp/web_app.py"),
 )
 ROLES = {
+    "-packages/django/views/debug.py": sites.ERROR_PAGE,
     "-packages/django/template/base.py": sites.LIBRARY,  # its nodes know their template's line
     **{f"-packages/{part}": sites.RECORDED for part in _RECORDED},
     **{f"-packages/{part}": sites.PLUMBING for part in _PLUMBING},

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 
 from ...events import exceptions, patching, sites
 from ...events.timeline import Status, current
 from ...inspect.attributes import class_name, inherited, stored
+from ...runtime import threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
     from ...runtime.changes import Changes
 
+_NEAR = 10
 _ANSWERS = {
     *("django.Http404", "django.PermissionDenied", "django.ValidationError"),
     *("fastapi.RequestValidationError", "wtforms.ValidationError", "wtforms.StopValidation"),
@@ -35,13 +38,27 @@ def is_answer(error: BaseException, class_names: set[str]) -> bool:
     return issubclass(type(status), int) and status < 500
 
 
+def _being_answered() -> BaseException | None:
+    """The exception for which a response is being made. An error page may meet exceptions of its
+    own on the way, such as for a missing template, and those are of no interest."""
+    chain = [sys.exc_info()[1]]
+    while chain[-1] is not None and len(chain) < _NEAR:
+        chain.append(chain[-1].__context__)
+    for frame in itertools.islice(threads.stack(sys._getframe()), _NEAR):
+        if frame.f_code.co_name == "get_response":  # Werkzeug's exceptions make their own
+            chain.append(frame.f_locals.get("self"))
+    errors = [one for one in chain if one is not None and issubclass(type(one), Exception)]
+    ranked = [*filter(exceptions.is_answer, errors), *filter(exceptions.came_from_project, errors)]
+    return ranked[0] if ranked else next(reversed(errors), None)
+
+
 def _made(_: object, response: Any, *__: object, **___: object) -> None:
     status = getattr(response, "status_code", None) or getattr(response, "status", None)
     timeline = current.get()
     if timeline is None or not isinstance(status, int) or status < 300:
         return
     site, text = sites.here(), ""
-    if (error := sys.exc_info()[1]) is not None:
+    if (error := _being_answered()) is not None:
         text = f"{class_name(type(error))}: {exceptions.message_of(error)}".removesuffix(": ")
         if place := exceptions.raised_at(error):
             site = sites.Site(place)

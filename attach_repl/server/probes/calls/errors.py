@@ -57,6 +57,8 @@ class _Recording:
                 self.caught.pop(older, None)
             return
         self.caught.pop(event, None)
+        if any(one is not event and one.error is event.error for one in list(self.left)):
+            return  # a library has reported it again, after its timeline's finish
         self.left[event] = None
         event.hold(self)
         self._trim(spare=0 if event.is_reported else 1)

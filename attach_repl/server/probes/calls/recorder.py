@@ -6,7 +6,7 @@ from ... import adapters
 from ...adapters import recorded
 from ...events import copies, exceptions, sites, tracing
 from ...inspect.errors import ProbeError
-from ...runtime import control
+from ...runtime import control, tools
 from ...runtime.changes import Changes, Shared
 
 
@@ -43,6 +43,7 @@ def arm_errors(changes: Changes) -> bool:
     """False if only what frameworks and libraries report can be seen."""
     _once(changes, _caches)
     _once(changes, _reports)
+    tools.reveal()
     recorded.LOGS.use(changes)
     if not tracing.HAS_MONITORING:
         return False

@@ -74,7 +74,7 @@ class Queries(list[Row]):
             self._groups[key] = group.live(queries=[])
         group = self._groups[key]
         group.update(count=group["count"] + query.count, ms=round(group["ms"] + ms, 3))
-        group["n_plus_one"] = is_a_read(query.text) and group["count"] >= N_PLUS_ONE
+        group["n_plus_one"] = can_be_n_plus_one(query) and group["count"] >= N_PLUS_ONE
         if as_a_row and len(self) < _KEPT:
             row = Row(sql=query.text, params=query.params, ms=ms, database=query.database)
             row.update(error=query.error, at=group["at"], n_plus_one=False, by=group["by"])
@@ -123,8 +123,9 @@ class Queries(list[Row]):
         return printed([*lines, *self.unseen])
 
 
-def is_a_read(statement: str) -> bool:
-    return statement.lstrip("( \n\t")[:4].upper() in ("SELE", "WITH")
+def can_be_n_plus_one(query: Query) -> bool:
+    is_a_read = query.text.lstrip("( \n\t")[:4].upper() in ("SELE", "WITH")
+    return is_a_read and not query.site.is_error_page
 
 
 def short(statement: str, width: int = _WIDTH) -> str:

@@ -96,7 +96,7 @@ def _absolute(file: Any) -> str:
 
 
 def _body(function: Any) -> Body:
-    return function.__code__, function.__defaults__, function.__kwdefaults__
+    return calls.plain(function.__code__), function.__defaults__, function.__kwdefaults__
 
 
 def _file_of(function: Any) -> str:
@@ -108,7 +108,7 @@ def _differs(function: Any, body: Body) -> bool:
         return [*(one[1] or ()), *(one[2] or {}).values()]
 
     same_defaults = list(map(id, values(body))) == list(map(id, values(_body(function))))
-    return not (same_defaults and definitions.same_body(body[0], function.__code__))
+    return not (same_defaults and definitions.same_body(body[0], _body(function)[0]))
 
 
 def _replace(function: Any, body: Body) -> None:
@@ -126,7 +126,7 @@ def _swap(function: Any, body: Body) -> None:
 
 def _plan(function: Any, file: str, notes: list[str]) -> Body:
     """The new body, or a refusal. Nothing changes here."""
-    old = function.__code__
+    old = calls.plain(function.__code__)
     try:
         if file.startswith("<"):
             raise ProbeError(f"it was defined in {file}, which is no file.")

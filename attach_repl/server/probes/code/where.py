@@ -6,6 +6,7 @@ import posix
 import sys
 import time
 
+from ...events.swapping import plain
 from ...inspect import app, source
 from ...inspect.attributes import Function, stored
 from ...inspect.errors import ProbeError
@@ -82,7 +83,9 @@ def _describe(layer: Any) -> Row:
             now = definitions.find(subject, file)
             # Evaluated code cannot be edited. It differs from its text by its checks for a stop.
             on_disk = not file.startswith(threads.EVALUATED)
-            row["changed"] = on_disk and not definitions.same_body(now.code, subject.__code__)
+            row["changed"] = on_disk and not definitions.same_body(
+                now.code, plain(subject.__code__)
+            )
             row["source"] = now.source
             row.live(decorators=now.decorators)
         elif line:

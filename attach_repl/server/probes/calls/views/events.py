@@ -87,8 +87,8 @@ class Events(list[Row]):
             raise ProbeError(f"lines must be a number of 10 or more, not {lines!r}.")
         return Text(self._text(lines))
 
-    def save(self, path: object = None) -> str:
-        """Write it as a trace that https://ui.perfetto.dev opens."""
+    def save(self, path: object = None) -> str | None:
+        """Write it as a trace that Perfetto opens. With no path, a note says where it is."""
         from ... import saving
         from . import perfetto
 
@@ -173,6 +173,7 @@ def _query(view: Reading, event: Query, row: Row) -> object:
     row.update(name=sql.short(event.text), at=view.places.at(event.site.blame), sql=event.text)
     row.update(params=event.params, database=event.database, error=event.error)
     row["text"] = f"SQL {row['name']}" + (f" raised {event.error}" if event.error else "")
+    row.live(_can_be_n_plus_one=sql.can_be_n_plus_one(event))
     return shape(event.text)
 
 

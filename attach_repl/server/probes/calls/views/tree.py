@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ....shared.text import cut
 from ...results import cell, terminal_width
-from ..sql import N_PLUS_ONE, is_a_read
+from ..sql import N_PLUS_ONE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class _Node:
     @property
     def is_n_plus_one(self) -> bool:
         first = self.rows[0]
-        return first["kind"] == "sql" and len(self.rows) >= N_PLUS_ONE and is_a_read(first["sql"])
+        return first["kind"] == "sql" and len(self.rows) >= N_PLUS_ONE and first._can_be_n_plus_one
 
     def alarm(self) -> int:
         """How surely something went wrong here."""
@@ -109,7 +109,7 @@ def lay_out(rows: Sequence[Row], room: int, total: float | None) -> tuple[list[s
     root, *nodes = _grow(rows, total)
     outside = []
     if total and root.own_ms >= total / 20:
-        outside = [f"{root.own_ms:9.1f}  in libraries, outside the project's calls"]
+        outside = [f"{root.own_ms:9.1f}  outside the project's functions"]
     _choose(nodes, max(room - len(outside) - 1, 1))
     lines = []
     waiting = [(child, 0) for child in reversed(root.children)]
@@ -125,11 +125,14 @@ def lay_out(rows: Sequence[Row], room: int, total: float | None) -> tuple[list[s
 def _line(node: _Node, depth: int) -> str:
     first, count = node.rows[0], len(node.rows)
     shown = node.rows[-1] if first["kind"] == "line" else first  # a loop's last values
-    before = f"{count:,} x " if count > 1 else ""
+    is_line = first["kind"] == "line"
+    before = f"{count:,} x " if count > 1 and not is_line else ""
     if node.is_n_plus_one:
         before = f"N+1: {before}"
     hidden = [child for child in node.children if not child.is_shown]
-    after = [] if first["kind"] == "line" or not first["at"] else [first["at"]]
+    after = [first["at"]] if first["at"] and not is_line else []
+    if is_line and count > 1:
+        after.append(f"({count:,} times)")
     if node.children and node.own_ms >= max(5, node.ms / 4):
         after.append(f"({node.own_ms:.0f} ms itself or in libraries)")
     if hidden or (count > 1 and node.children):

@@ -1,0 +1,136 @@
+"""`probe.watch(obj, attr=)`: who assigns an attribute. It wraps the class's `__setattr__`."""
+
+from __future__ import annotations
+
+import sys
+
+from ...events import patching, sites, toolid
+from ...inspect import attributes, codeflags
+from ...inspect.errors import ProbeError
+from ...inspect.values import show, snapshot
+from ...runtime.changes import Changes, Shared
+from ..results import Row, lay_out, masked
+from .conditions import Expression
+from .filling import Filling, when_and_where
+from .places import Places
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_UNSET = "<unset>"
+
+
+class _Setter:
+    """The one hook of a class, for all the watches of its attributes."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        self.watches: list[Assignments] = []
+        self.hook = Shared(self._install)
+
+    def _install(self, changes: Changes) -> None:
+        cls: Any = self.cls
+        own, watches = attributes.class_dict(cls).get("__setattr__"), self.watches
+
+        def patched(instance: Any, name: str, value: object) -> None:
+            told = [one for one in watches if one.wants(instance, name)]
+            old = _stored(instance, name) if told else None
+            try:
+                if own is None:
+                    super(cls, instance).__setattr__(name, value)
+                else:
+                    own.__get__(instance)(name, value)
+            except BaseException as error:
+                patching.hide_frame(error)
+                raise
+            for one in told:
+                try:
+                    one.assigned(instance, old, value)
+                except BaseException as error:
+                    if toolid.is_for_the_thread(error):
+                        raise
+                    one.failed(error)
+
+        changes.add(lambda: _setters.pop(id(cls), None))
+        patching.replace(changes, cls, "__setattr__", patched)
+
+
+_setters: dict[int, _Setter] = {}
+
+
+def _stored(owner: object, name: str) -> object:
+    """Its value, or a text if that is unset or only running code could give it."""
+    value = attributes.read(owner, name)
+    if value is not attributes.UNKNOWN:
+        return value
+    described = attributes.inherited(type(owner)).get(name)
+    return "<computed>" if issubclass(type(described), property) else _UNSET
+
+
+class Assignments(Filling):
+    """The assignments so far."""
+
+    __module__ = "probe"
+    UNIT = "assignment"
+
+    def __init__(self, target: object, name: str, count: int, when: object, seconds: float) -> None:
+        self._is_class = issubclass(type(target), type)
+        cls: Any = target if self._is_class else type(target)
+        self._cls: type = cls
+        if issubclass(self._cls, type(sys)):
+            raise ProbeError(
+                "a module's own code sets its variables in a way that we cannot see. "
+                'Put probe.at("file.py:LINE") on the lines that assign it.'
+            )
+        flags = self._cls.__flags__
+        if not flags & codeflags.HEAP_TYPE or flags & patching.IMMUTABLE_TYPE:
+            kind = attributes.class_name(self._cls)
+            raise ProbeError(f"{kind} is not written in Python, so we cannot see its assignments.")
+        self._target, self._name = target, name
+        self._last = _stored(target, name)
+        self._test = None if when is None else Expression(when, ("old", "new", "obj"), {})
+        self._places = Places()
+        one = "" if self._is_class else "one "
+        super().__init__(f"{one}{attributes.class_name(self._cls)}.{name}", count, seconds)
+
+    def _listen(self, changes: Changes) -> None:
+        setter = _setters.setdefault(id(self._cls), _Setter(self._cls))
+        changes.use(setter.hook)
+        setter.watches.append(self)
+        changes.add(lambda: setter.watches.remove(self))
+
+    def wants(self, instance: object, name: str) -> bool:
+        return name == self._name and (self._is_class or instance is self._target)
+
+    def assigned(self, instance: object, old: object, new: object) -> None:
+        if not self._is_class:
+            self._last = _stored(instance, self._name)
+        if self._test and not self._test({"old": old, "new": new, "obj": instance}):
+            return
+        if self._take():
+            site, places = sites.of(sys._getframe(2)), self._places
+            row = Row(old=snapshot(old), new=snapshot(new), object=show(instance, 100))
+            row.update(at=places.at(site.blame), line=places.line(site.blame))
+            row.update(stack=places.stack(site.stack), **when_and_where())
+            shown = {"old": _shown(old, self._name), "new": _shown(new, self._name)}
+            self._add(row.live(old=old, new=new, object=instance, _shown=shown))
+
+    def _let_go(self, row: Row) -> None:
+        row.live(old=row["old"], new=row["new"], object=row["object"])
+
+    def _expire(self) -> None:
+        super()._expire()
+        self._target = self._last = None
+
+    def _lines(self) -> list[str]:
+        lines = lay_out("time old new at line", [{**row, **row._shown} for row in self[:]])
+        now = _stored(self._target, self._name) if self.active else self._last
+        if now is not self._last:
+            how = "on the class itself" if self._is_class else "through `__dict__`, or by `del`"
+            lines.append(f"It is now {_shown(now, self._name)}. We cannot see a change {how}.")
+        return lines
+
+
+def _shown(value: object, name: str) -> str:
+    return _UNSET if value is _UNSET else masked(show(value, 100), name)

@@ -1,0 +1,194 @@
+"""`probe.at`: the variables at a line, each time the app is about to run it."""
+
+from __future__ import annotations
+
+import posix
+import sys
+
+from ...events import bytecode, calls, swapping
+from ...inspect import app, codeflags
+from ...inspect.errors import ProbeError
+from ...inspect.frames import place
+from ...inspect.values import show, snapshot
+from ...runtime import control, threads
+from ...shared import mounts
+from ..code.definitions import codes
+from ..results import Row, masked
+from .conditions import Expression
+from .filling import Filling, Listing, caller_of, when_and_where
+from .places import Places
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+    from typing import Any
+
+    from ...runtime.changes import Changes
+
+_LOCALS = 30
+_SHOWN = 20  # hits
+
+
+class At(Filling):
+    """The hits so far."""
+
+    __module__ = "probe"
+    PROBE, PLURAL, UNIT = "at", "line probes", "hit"
+
+    def __init__(
+        self, where: str, expressions: tuple[str, ...], when: object, count: int, seconds: float
+    ) -> None:
+        self._scopes, file, self._line = _find_file(where)
+        self._functions = {
+            function: calls.plain(function.__code__)
+            for scope in self._scopes
+            for function in swapping.functions_of(scope)
+        }
+        self._codes = _find_codes(self._functions, self._scopes, file, self._line)
+        self._functions = {
+            one: code for one, code in self._functions.items() if _has(code, self._line)
+        }
+        code, scope = self._codes[0]
+        names = dict.fromkeys([*code.co_varnames, *code.co_cellvars, *code.co_freevars])
+        self._test = None if when is None else Expression(when, names, scope)
+        self._expressions = {one: Expression(one, names, scope, "probe.at") for one in expressions}
+        self._text = Places().line((file, self._line, ""))
+        self._misses = not calls.SEES_RUNNING_CALLS and any(
+            one is calls.plain(frame.f_code)
+            for one, _ in self._codes
+            for frame in _running_frames()
+        )
+        super().__init__(place(file, self._line), count, seconds)
+
+    def _listen(self, changes: Changes) -> None:
+        for code, scope in self._codes:
+            calls.subscribe_to_line(changes, self, code, scope, self._line)
+
+    def line(self, frame: FrameType) -> None:
+        variables = frame.f_locals
+        if (self._test and not self._test(variables)) or not self._take():
+            return
+        values: dict[str, object] = {}
+        for text, expression in self._expressions.items():
+            try:
+                values[text] = expression(variables)
+            except Exception as error:
+                values[text] = f"<raised {show(error)}>"
+        if not self._expressions:
+            named = [pair for pair in list(variables.items()) if not pair[0].startswith("__")]
+            values = dict(named[:_LOCALS])
+        row = Row(locals={name: snapshot(value, 500) for name, value in values.items()})
+        row.update(caller=caller_of(frame), **when_and_where())
+        shown = [f"  {name} = {masked(show(value, 150), name)}" for name, value in values.items()]
+        self._add(row.live(locals=values, _shown=shown))
+
+    def _let_go(self, row: Row) -> None:
+        row.live(locals=row["locals"])
+
+    def _lines(self) -> list[str]:
+        lines = [f"    {self._text}"]
+        for row in self[-_SHOWN:]:
+            origin = f"from {row['caller']}" if row["caller"] else f"on {row['thread']}"
+            lines += [f"{row['time']} {origin}", *row._shown]
+        if len(self) > _SHOWN:
+            lines.insert(1, f"... {len(self) - _SHOWN} earlier hits")
+        if self._misses:
+            lines.append(
+                "That function was running already. Before Python 3.12 we cannot see the lines "
+                "of a call that is under way, only those of the next."
+            )
+        if any(calls.plain(one.__code__) is not code for one, code in self._functions.items()):
+            lines.append("It has been reloaded since, and we cannot see its new body: ask again.")
+        return lines
+
+
+def _find_file(where: object) -> tuple[list[dict[str, Any]], str, int]:
+    """The globals of each module that was loaded from that file, its name there, and the line."""
+    name, _, number = where.rpartition(":") if type(where) is str else ("", "", "")
+    if not name or not number.isdecimal():
+        raise ProbeError(f'name a file and a line, as in "views.py:41", not {where!r}.')
+    name = mounts.opened(name).removeprefix("./")
+    every = [app.members(module) for module in sys.modules.copy().values()]
+    for scopes in (list(app.own_modules().values()), every):
+        by_file: dict[str, dict[int, dict[str, Any]]] = {}
+        for scope in scopes:
+            file = scope.get("__file__")
+            if type(file) is str and f"/{_absolute(file)}".endswith(f"/{name}"):
+                by_file.setdefault(file, {})[id(scope)] = scope
+        files = [one for one in by_file if _absolute(one) == _absolute(name)] or list(by_file)
+        if len(files) > 1:
+            choices = ", ".join(sorted(map(place, files))[:10])
+            raise ProbeError(f"{name} could be {choices}. Give more of its path.")
+        if files:
+            return list(by_file[files[0]].values()), files[0], int(number)
+    raise ProbeError(f"this process has not imported a file {name}.")
+
+
+def _absolute(file: str) -> str:
+    return file if file.startswith("/") else f"{posix.getcwd()}/{file.removeprefix('./')}"
+
+
+def _running_frames() -> list[FrameType]:
+    return [frame for top in threads.app_frames().values() for frame in threads.stack(top)]
+
+
+def _has(code: CodeType, line: int) -> bool:
+    return any(number == line for _, _, number in code.co_lines())
+
+
+def _find_codes(
+    functions: dict[Any, CodeType], scopes: list[dict[str, Any]], file: str, line: int
+) -> list[tuple[CodeType, dict[str, Any]]]:
+    """The outermost code that runs that line, in each copy of the module."""
+    roots = [(code, function.__globals__) for function, code in functions.items()]
+    roots += [
+        (calls.plain(frame.f_code), frame.f_globals)
+        for frame in _running_frames()
+        if any(frame.f_globals is scope for scope in scopes)
+    ]
+    every = {
+        id(code): (code, scope)
+        for root, scope in roots
+        for code in [root, *(one for one, _ in codes(root))]
+        if code.co_filename.rpartition("/")[2] == file.rpartition("/")[2]
+    }
+    found = [
+        (code, scope)
+        for code, scope in every.values()
+        if _has(code, line) and bytecode.entries(code, line)[0]
+    ]
+    in_functions = [one for one in found if one[0].co_flags & codeflags.OPTIMIZED]
+    inner = {id(one) for code, _ in in_functions for one, _ in codes(code)}
+    if in_functions:
+        return [one for one in in_functions if id(one[0]) not in inner]
+    if any(code.co_name == "<module>" for code, _ in found):
+        if not calls.SEES_RUNNING_CALLS:
+            raise ProbeError("before Python 3.12 we cannot see a line outside any function.")
+        return found
+    lines = {number or 0 for code, _ in every.values() for _, _, number in code.co_lines()}
+    later = min((number for number in lines if number > line), default=None)
+    raise ProbeError(
+        f"no function runs {place(file, line)}, as the app has loaded that file."
+        + (f" The next line with code is {later}." if later else "")
+    )
+
+
+def at(
+    where: str | None = None,
+    *expressions: str,
+    when: object = None,
+    count: int = 10,
+    seconds: float = 600,
+) -> At | Listing:
+    """Record the locals, or those expressions, each time the app is about to run a line.
+
+    `where` is the end of a file's path and a line, as in "views.py:41". It returns at once and
+    fills: look again with `probe.at()`, or `.wait()`. Each row has locals, caller, time and thread;
+    `.locals` are the live objects. `when=` is an expression or a lambda over the variables.
+    Expressions run on the app's thread.
+    """
+    if where is None:
+        return Listing(At, 'probe.at("views.py:41")')
+    if any(type(one) is not str for one in expressions):
+        raise ProbeError('give each expression as text, as in probe.at("views.py:41", "user.id").')
+    return control.shielded(At, where, expressions, when, count, seconds)

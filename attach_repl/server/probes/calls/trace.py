@@ -1,0 +1,204 @@
+"""`probe.trace`: the timeline of a block of code, or of a function's next real calls."""
+
+from __future__ import annotations
+
+import sys
+
+from ...events import calls, exceptions, recording, tracing
+from ...events.timeline import Timeline, current
+from ...inspect.errors import ProbeError
+from ...inspect.values import show
+from ...inspect.wrappers import true_name
+from ...runtime import control
+from ..results import Row, lay_out
+from . import recorder
+from .filling import Filling, Listing, function_behind, when_and_where
+from .views import Recorded
+from .views.events import Events
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from ...inspect.attributes import Function
+    from ...runtime.changes import Changes
+
+_MOST_TIMELINES = 20
+_EXAMPLE = "probe.trace(func), or `with probe.trace() as t:`"
+
+
+class Block(Events):
+    """Until it is entered, it lists the recent traces of functions."""
+
+    __module__ = "probe"
+    __doc__ = Events.__doc__
+
+    def __init__(self, level: object, seconds: float) -> None:
+        super().__init__(None)
+        self._level, self._seconds = level, seconds
+        self._changes: Changes | None = None
+        self._listing = Listing(Traces, _EXAMPLE)
+        self.extend(self._listing)
+
+    def __enter__(self) -> Block:
+        if self._changes and self._changes.seconds_left:
+            raise ProbeError("this probe.trace() is recording already; call probe.trace() again.")
+        self._changes = recording.start(
+            "a trace", self._seconds, lambda changes: recorder.arm(changes, self._level)
+        )
+        timeline = Timeline("the block", self._level, current.get())
+        self._changes.add(timeline.finish)
+        self._fill(Recorded(timeline, sys._getframe(1).f_builtins))
+        self._entry = timeline.entered()
+        self._entry.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._changes:
+            self._view.source.finish()
+            self._entry.__exit__()
+            self._changes.undo()
+            self._fill(self._view)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_view":
+            raise ProbeError("nothing is recorded yet: write `with probe.trace() as t:`.")
+        return super().__getattr__(name)
+
+    def __repr__(self) -> str:
+        if self._changes is None:
+            return repr(self._listing)
+        if not self._view.source.finished:
+            self._fill(self._view)
+        return super().__repr__()
+
+
+class Traced(Row):
+    """One call. It prints as its `.timeline`, and has that timeline's methods."""
+
+    __module__ = "probe"
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "timeline":
+            return self.live(timeline=self._view.timeline).timeline
+        if name in ("queries", "http", "logs", "errors", "filter", "under", "show", "save"):
+            return getattr(self.timeline, name)
+        return super().__getattr__(name)
+
+    def __repr__(self) -> str:
+        return repr(self.timeline)
+
+
+class Traces(Filling):
+    """The traced calls so far, in the order in which they ended."""
+
+    __module__ = "probe"
+    PROBE, PLURAL = "trace", "traces"
+
+    def __init__(self, function: Function, count: int, level: object, seconds: float) -> None:
+        self._function, self._level = function, level
+        self._code = tracing.Code(function.__code__)
+        if self._code.yields:
+            raise ProbeError(
+                "a generator runs in pieces, among its consumer's own work. Trace the consumer."
+            )
+        self._builtins = function.__globals__.get(
+            "__builtins__"
+        )  # which hold the text of evaluated code
+        super().__init__(true_name(function), count, seconds, _MOST_TIMELINES)
+
+    def _listen(self, changes: Changes) -> None:
+        recorder.arm(changes, self._level)
+        changes.add(self._abandon)
+        calls.subscribe(changes, self, self._function)
+
+    def started(self, frame: FrameType) -> None:
+        outer = current.get()
+        is_recursion = any(outer is one[0] for one in list(self._running.values()))
+        if is_recursion or not self._take():
+            return
+        if frame.f_code is not self._code.code:
+            self._code = tracing.Code(frame.f_code)
+        row = Traced(name=self.subject, ms=None, error=None, **when_and_where())
+        timeline = Timeline(self.subject, self._level, outer)
+        entry = timeline.entered()
+        self._running[id(frame)] = timeline, entry, row
+        entry.__enter__()
+        tracing.started(timeline, frame, self._code)
+        if not tracing.HAS_MONITORING:
+            from ...events import tracer
+
+            tracer.follow_frame(frame, timeline)
+
+    def returned(self, frame: FrameType, result: object) -> None:
+        self._ended(frame, result, None)
+
+    def raised(self, frame: FrameType, error: BaseException) -> None:
+        self._ended(frame, None, error)
+
+    def _ended(self, frame: FrameType, result: object, error: BaseException | None) -> None:
+        """The hooks of the project's code may hear of this end too, before us or after."""
+        if (running := self._running.pop(id(frame), None)) is None:
+            return
+        timeline, entry, row = running
+        outer = timeline.outer
+        try:
+            if error is not None:
+                exceptions.unwound(frame, error)
+                row["error"] = show(error)
+            _end_call(timeline, frame, result, error)
+        finally:
+            timeline.finish()
+            entry.__exit__()
+        if outer is not None:
+            _end_call(outer, frame, result, error)
+        self._add(self._finished(timeline, row))
+
+    def _finished(self, timeline: Timeline, row: Row) -> Row:
+        row["ms"] = timeline.ms
+        return row.live(_view=Recorded(timeline, self._builtins))
+
+    def _abandon(self) -> None:
+        """What a call that is still under way has done so far is worth keeping."""
+        while self._running:
+            timeline, _, row = self._running.popitem()[1]
+            timeline.finish()
+            self.append(self._finished(timeline, row))
+
+    def _lines(self) -> list[str]:
+        rows = self[:]
+        if not rows:
+            return [repr(Recorded(one[0]).timeline) for one in list(self._running.values())[:1]]
+        table = [{**row, "index": f"[{index}]"} for index, row in enumerate(rows)]
+        return [*(lay_out("index time ms error", table) if len(rows) > 1 else ()), repr(rows[-1])]
+
+
+def _end_call(
+    timeline: Timeline, frame: FrameType, result: object, error: BaseException | None
+) -> None:
+    if error is None:
+        tracing.returned(timeline, frame, result)
+    else:
+        tracing.unwound(timeline, frame, error)
+
+
+def trace(
+    func: object = None, count: int = 1, lines: bool = False, seconds: float = 600
+) -> Block | Traces:
+    """The timeline of a block, or of the next `count` real calls of a job, task or callback.
+
+    A timeline has the project's calls with their values, SQL, HTTP, log records and exceptions,
+    caught ones too; `lines=True` adds each line run and what it changed. It prints as a tree, and
+    is a list of rows with `.filter()`, `.under(id)`, `.show(lines)` and `.save()`.
+
+    `with probe.trace() as t:` records the block. `probe.trace(func)` returns at once and fills:
+    look again with `probe.trace()`, or `.wait()`. Recording ends after `seconds`.
+    """
+    if type(lines) is not bool:
+        raise ProbeError(f"lines= takes True or False, not {lines!r}.")
+    recording.check_seconds(seconds)
+    level = "lines" if lines else True
+    if func is None:
+        return Block(level, seconds)
+    return control.shielded(Traces, function_behind(func, "trace"), count, level, seconds)
