@@ -197,13 +197,16 @@ def test_what_a_name_means(project, monkeypatch):
     assert search.by_name(running[2].id[:12], found).name == "blog-web-1"
 
 
-def test_paths_between_host_and_container():
+def test_paths_between_host_and_container(monkeypatch):
     table = {"/app": "/home/me/shop", "/app/.venv": "", "/host": "/"}
     assert mounts.to_host(table, "/app/a.py") == "/home/me/shop/a.py"
     assert mounts.to_host(table, "/app/.venv/a.py") == mounts.to_host(table, "/apple/a.py") == ""
     assert mounts.to_host(table, "/host") == "/"
     assert mounts.to_container(table, "/home/me/shop") == ["/app", "/host/home/me/shop"]
     assert mounts.to_container(table, "/home/me/shop/.venv") == ["/host/home/me/shop/.venv"]
+    monkeypatch.setattr(mounts, "here", {"/app": "/home/me/shop"})
+    given = ["/home/me/shop/a.py", "/app/a.py", "/tmp/a.py"]
+    assert list(map(mounts.opened, given)) == ["/app/a.py", "/app/a.py", "/tmp/a.py"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="containers are Linux")
