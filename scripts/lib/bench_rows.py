@@ -17,6 +17,7 @@ import psutil
 
 from . import containers, idle_target, toolchain
 from .bench_tools import Bench, NoAnswer, Tool, interleaved
+from .denying import WITHOUT_PTRACE
 from .targets import Target, fetch, free_port
 
 Row = tuple[str, str, str, str]
@@ -32,8 +33,12 @@ def _peers(bench: Bench, show: Callable[[str], str]) -> str:
     return ", ".join(f"{peer.name} {show(peer.name)}" for peer in bench.peers)
 
 
-def _server(bench: Bench, name: str, *options: str) -> Target:
+def _server(
+    bench: Bench, name: str, *options: str, prepare: Callable[[Path], None] | None = None
+) -> Target:
     project = shutil.copytree(toolchain.ROOT / "tests/apps/fastapi", bench.folder / name)
+    if prepare:
+        prepare(project)
     port = free_port()
     command = [
         toolchain.apps() / "uvicorn",
@@ -66,17 +71,39 @@ def warm(bench: Bench, rounds: int) -> Iterator[Row]:
     yield "warm call by PID, --json", "1.5 x", _ratio(times, "json"), ""
 
 
+_LARGE = """
+import importlib
+modules = [importlib.import_module(f"parts.part{n}") for n in range(2000)]
+objects = [{"n": [n]} for n in range(500_000)]
+"""
+
+
 def followed(bench: Bench, rounds: int) -> Iterator[Row]:
-    with _server(bench, "reloading", "--reload") as server:
+    def row(what: str, target: str, server: Target) -> Row:
+        ways = {"port": f":{server.port}", "folder": server.cwd, "supervisor": server.pid}
+        jobs = {k: partial(bench.ours, v, "state", expect="{'hits': 1}") for k, v in ways.items()}
+        times = interleaved({"floor": bench.floor, **jobs}, 2 * rounds)
+        return what, target, " / ".join(_ratio(times, name) for name in ways), ""
+
+    def enlarge(project: Path) -> None:
+        (project / "parts").mkdir()
+        for number in range(2000):
+            (project / f"parts/part{number}.py").write_text(f"number = {number}")
+        with open(project / "main.py", "a") as file:
+            file.write(_LARGE)
+
+    with _server(bench, "reloading", "--reload") as server, contextlib.ExitStack() as crowd:
         server.get()
         time.sleep(10)  # a worker that has just started is given time to finish its imports
-        targets = {"port": f":{server.port}", "folder": server.cwd, "supervisor": server.pid}
-        jobs = {
-            k: partial(bench.ours, v, "state", expect="{'hits': 1}") for k, v in targets.items()
-        }
-        times = interleaved({"floor": bench.floor, **jobs}, rounds)
-    for name in targets:
-        yield f"warm call by {name}", "5 x", _ratio(times, name), ""
+        yield row("warm call by port / folder / supervisor", "1.5 x", server)
+        for _ in range(500):
+            crowd.enter_context(bench.start("sleep", 600))
+        time.sleep(2)
+        yield row("the same with 500 other processes", "no worse", server)
+    with _server(bench, "large", "--reload", prepare=enlarge) as server:
+        server.get()
+        time.sleep(10)
+        yield row("the same in an app of 2,000 modules and a million objects", "1.8 x", server)
 
 
 def container(bench: Bench, rounds: int) -> Iterator[Row]:
@@ -114,8 +141,24 @@ def first(bench: Bench, rounds: int) -> Iterator[Row]:
         jobs = {one.name: partial(bench.first_call, one, kind) for one in [*bench.tools, other]}
         times = interleaved({"floor": bench.floor, **jobs}, rounds)
         peers = _peers(bench, partial(_ratio, times))
-        yield f"first call, {kind}", "6 x", _ratio(times, "attach-repl"), peers
-        yield f"first call, {kind}, from a client on 3.12", "9 x", _ratio(times, "other"), ""
+        yield f"first call, {kind}", "3.5 x", _ratio(times, "attach-repl"), peers
+        yield f"first call, {kind}, from a client on 3.12", "", _ratio(times, "other"), ""
+
+
+def first_by_hook(bench: Bench, rounds: int) -> Iterator[Row]:
+    """The filter that denies ptrace starts a Python of its own, whose time is taken off."""
+    python = toolchain.create(bench.folder / "enabled", toolchain.MAIN) / "python"
+    bench.ours("enable", python.parents[1], expect="enabled in")
+    denied = Tool("hook", lambda *given: [*WITHOUT_PTRACE, *bench.us.words(*given)], python=python)
+    jobs = {
+        "floor": bench.floor,
+        "filter": lambda: bench.run([*WITHOUT_PTRACE, shutil.which("true")])[0],
+        "hook": partial(bench.first_call, denied, "idle"),
+    }
+    times = interleaved(jobs, rounds)
+    if times["hook"] and times["filter"]:
+        times["hook"] -= times["filter"]
+    yield "first call, idle, through the hook", "3.5 x", _ratio(times, "hook"), ""
 
 
 _ROUND_TRIPS = """
@@ -145,13 +188,20 @@ def round_trip(bench: Bench, rounds: int) -> Iterator[Row]:
         command = [bench.bin / "python", "-c", _ROUND_TRIPS, target.pid]
         echo, call = map(float, bench.run(command, expect="times")[1].split()[1:])
     ours = f"{call / echo:.1f} x ({call * 1e6:.0f} us against {echo * 1e6:.0f} us)"
-    yield "API round trip, against a bare socket echo", "10 x", ours, ""
+    yield "API round trip, against a bare socket echo", "", ours, ""
 
 
 def _read(bench: Bench, tool: Tool, pid: int, name: str) -> float:
     """A number from the app. The marks around it tell it from the rest of the tool's output."""
-    _, output = bench.run(*tool.command(pid, f"{name}.__format__('f').join('<>')"), expect=">")
-    if not (found := re.search(r"<([\d.]+)>", output)):
+    bench.attach(tool, pid)
+    if tool.python:  # such a tool reads a variable, and evaluates nothing
+        found = re.search(
+            r'(?:VALUE|"value"): +([\d.e-]+)', output := bench.run(*tool.command(pid, name))[1]
+        )
+    else:
+        output = bench.run(*tool.command(pid, f"{name}.__format__('f').join('<>')"), expect=">")[1]
+        found = re.search(r"<([\d.]+)>", output)
+    if not found:
         raise NoAnswer(output)
     return float(found[1])
 
@@ -167,11 +217,10 @@ def pause(bench: Bench, rounds: int) -> Iterator[Row]:
         times = interleaved({one.name: partial(longest, one, kind) for one in bench.tools}, rounds)
         shown = {k: f"{v * 1000:.1f} ms" if v else "no answer" for k, v in times.items()}
         what = f"longest pause of a main thread that {what}"
-        yield what, "5 ms", shown["attach-repl"], _peers(bench, shown.__getitem__)
+        yield what, "3 ms", shown["attach-repl"], _peers(bench, shown.__getitem__)
 
 
 def weight(bench: Bench, rounds: int) -> Iterator[Row]:
-    modules = "sys.modules.__len__()"
     with bench.target("busy", bench.us) as bare:
         memory = psutil.Process(bare.pid).memory_info().rss
     count = int(bench.run([bench.python, "-c", "import sys, time; print(len(sys.modules))"])[1])
@@ -179,7 +228,8 @@ def weight(bench: Bench, rounds: int) -> Iterator[Row]:
     for tool in bench.tools:
         with bench.target("busy", tool) as target:
             try:
-                added = _read(bench, tool, target.pid, modules) - count
+                bench.ask(tool, target.pid)
+                added = _read(bench, tool, target.pid, "modules") - count
             except NoAnswer:
                 shown[tool.name] = "no answer"
                 continue
@@ -193,7 +243,7 @@ def weight(bench: Bench, rounds: int) -> Iterator[Row]:
                 f"{process.num_threads() - 1} / {grown:.1f} / {added:.0f} / {ran / 2e6:.2f}"
             )
     what = "in the app, idle: threads / MB / new in sys.modules / CPU ms a second"
-    yield what, "1 / 6 / 70 / 0", shown["attach-repl"], _peers(bench, shown.__getitem__)
+    yield what, "1 / 2.8 / / 0", shown["attach-repl"], _peers(bench, shown.__getitem__)
 
 
 def _nanoseconds_on_other_threads(pid: int) -> int:
@@ -287,6 +337,7 @@ ROWS = [
     followed,
     container,
     first,
+    first_by_hook,
     round_trip,
     pause,
     weight,

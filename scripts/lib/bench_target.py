@@ -21,4 +21,4 @@ while True:
         time.sleep(nap)
     now = time.perf_counter()
     longest_pause = max(longest_pause, now - before - nap)
-    before = now
+    before, modules = now, len(sys.modules)

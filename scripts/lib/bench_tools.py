@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -42,10 +43,37 @@ class Tool:
     name: str
     words: Callable[[int, str], list[object]]
     typed: str = ""  # on its stdin, with {} for the expression
+    python: Path | None = None  # for its targets, if it must be installed beside the app
+    attach: Callable[[int], list[object]] | None = None  # if that is a command of its own
 
     def command(self, pid: int, name: str) -> tuple[list[object], str]:
         expression = f'__import__("__main__").{name}'
         return self.words(pid, expression), self.typed.format(expression)
+
+
+def _peers_inside_the_app() -> list[Tool]:
+    """Each has an environment of its own, since its .pth files would raise the floor."""
+    flight, peeka = toolchain.environment("flight-profiler"), toolchain.environment("peeka")
+
+    def dotted(expression: str) -> str:
+        return expression.replace('__import__("__main__")', "__main__")
+
+    def ask_flight(pid: int, code: str) -> list[object]:
+        name = dotted(code).removeprefix("__main__.")
+        return [flight / "flight_profiler", pid, "--cmd", f"getglobal __main__ {name}"]
+
+    def ask_peeka(pid: int, code: str) -> list[object]:
+        return [peeka / "peeka-cli", "inspect", "--action", "get", "--target", dotted(code)]
+
+    return [
+        Tool("flight-profiler", ask_flight, python=flight / "python"),
+        Tool(
+            "peeka",
+            ask_peeka,
+            python=peeka / "python",
+            attach=lambda pid: [peeka / "peeka-cli", "attach", pid],
+        ),
+    ]
 
 
 class Bench:
@@ -74,6 +102,9 @@ class Bench:
             ),
             Tool("manhole", lambda pid, _: [theirs / "manhole-cli", pid], "{}\n"),
         ]
+        if peers:
+            self.peers += _peers_inside_the_app()
+        self._attached: tuple[int, str] = (0, "")  # by a tool's `attach`: the PID and the socket
         self.tools = [self.us, *self.peers]
 
     def run(self, command: list[object], typed: str = "", expect: str = "") -> tuple[float, str]:
@@ -103,7 +134,22 @@ class Bench:
         return self.run([self.bin / "python", "-c", "pass"])[0]
 
     def ask(self, tool: Tool, pid: int) -> float:
-        return self.run(*tool.command(pid, "counter"), expect="4242")[0]
+        return self.attach(tool, pid) + self.run(*tool.command(pid, "counter"), expect="4242")[0]
+
+    def attach(self, tool: Tool, pid: int) -> float:
+        """Such a tool then talks to the one socket that it finds, so remove its last one."""
+        if tool.attach is None or self._attached[0] == pid:
+            return 0.0
+        self.remove_socket()
+        took, output = self.run(tool.attach(pid), expect='"socket"')
+        self._attached = pid, re.findall(r'"socket": "(.*?)"', output)[0]
+        return took
+
+    def remove_socket(self) -> None:
+        if socket := self._attached[1]:
+            for path in Path(socket).parent.glob(f"{Path(socket).stem}.*"):
+                path.unlink()
+        self._attached = 0, ""
 
     def ours(self, *words: object, expect: str) -> float:
         return self.run([self.bin / "attach-repl", *words], expect=expect)[0]
@@ -112,7 +158,7 @@ class Bench:
         return Target(command, cwd or self.folder, self.environ, port)
 
     def target(self, kind: str, tool: Tool) -> Target:
-        target = self.start(self.python, TARGET, kind, tool.name)
+        target = self.start(tool.python or self.python, TARGET, kind, tool.name)
         target.wait_for_log("ready")
         if kind == "idle":
             target.wait_until_asleep()

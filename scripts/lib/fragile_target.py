@@ -43,7 +43,7 @@ def locks_are_free():
     if not slots.acquire(timeout=5):
         return False
     slots.release()
-    return not jobs.mutex.locked()
+    return not (hasattr(jobs, "mutex") and jobs.mutex.locked())  # a green queue has none
 
 
 def rounds(pause):
@@ -107,8 +107,7 @@ def green():
                 step()
                 connection.sendall(b"ok")
 
-    for _ in range(4):
-        threading.Thread(target=serve, daemon=True).start()
+    threading.Thread(target=serve, daemon=True).start()
     for _ in rounds(0.005):
         with socket.create_connection(listener.getsockname(), timeout=15) as client:
             assert client.recv(2) == b"ok"

@@ -5,8 +5,8 @@ import sys
 import time
 
 import pytest
-from denying import WITHOUT_PTRACE
 from lib import musl, toolchain
+from lib.denying import WITHOUT_PTRACE
 from support import COMMAND, Repl, need, need_root, needs_wake, threads
 
 from attach_repl.inject import advice

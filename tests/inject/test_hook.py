@@ -8,8 +8,8 @@ import sys
 
 import pytest
 from conftest import IDLE
-from denying import WITHOUT_PTRACE
 from lib import toolchain
+from lib.denying import WITHOUT_PTRACE
 from lib.targets import plain_environ, wait_for
 from support import COMMAND, Repl, descriptors, need, need_root, threads
 

@@ -5,8 +5,8 @@ import shutil
 import sys
 
 import pytest
-from denying import WITHOUT_PTRACE
 from lib import guest, toolchain
+from lib.denying import WITHOUT_PTRACE
 from lib.targets import free_port, wait_for
 from support import APPS, COMMAND, Repl, need
 
