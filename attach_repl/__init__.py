@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Result,
         UsageError,
         connect,
+        eval_all,
     )
 
     __version__: str
@@ -52,4 +53,5 @@ __all__ = [
     "UsageError",
     "__version__",
     "connect",
+    "eval_all",
 ]

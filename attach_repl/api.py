@@ -179,6 +179,10 @@ class LastingClient(call.Client):
         super().__init__(target, session, exact, attach_timeout, keep, container)
         self._known = (self.pid, self._connection)
 
+    @property
+    def session(self) -> str:
+        return self._session
+
     def restart_note(self) -> str:
         """A note, given once, if the process or the connection is not the one of last time."""
         pid, connection = self._known
@@ -189,7 +193,7 @@ class LastingClient(call.Client):
         if connection is None or (pid == self.pid and not forgot):
             return ""
         what = "the app reloaded: now in" if pid != self.pid else "connected again to"
-        return f"{what} process {self.pid}." + " Variables start empty." * forgot
+        return f"{what} process {self.pid}." + (" Variables start empty." if forgot else "")
 
     def was_stopped_here(self, answer: Answer) -> bool:
         """By Ctrl-C or `interrupt`, and not by another client's detach."""
@@ -250,6 +254,10 @@ class Connection:
                     raise _error(answer)
         return Result(answer)
 
+    def eval_all(self, code: str, **options: Any) -> list[Result]:
+        """The module's `eval_all`, for this app and session."""
+        return eval_all(self.pid, code, self._client.session, container=self.container, **options)
+
     def interrupt(self) -> None:
         """Stop the evaluation that another thread is waiting for."""
         self._asked_to_stop = True
@@ -289,9 +297,7 @@ def connect(
     A named `session` keeps variables for as long as the process lives, as `--session` does. With
     a `container`, `target` is read inside that container.
     """
-    name = str(target)
-    if isinstance(target, os.PathLike):
-        name = os.path.join(".", target) if container else os.path.abspath(target)
+    name = _target_name(target, container)
     greeting = Answer()
     try:
         if not attach_timeout >= 0:
@@ -308,3 +314,42 @@ def connect(
         raise _error(greeting.fail(failure)) from None
     lasting.restart_note()
     return Connection(lasting, greeting.notes)
+
+
+def eval_all(
+    target: int | str | os.PathLike[str],
+    code: str,
+    session: str | None = None,
+    *,
+    timeout: float = Options.timeout,
+    max_output: int = Options.max_output,
+    main_thread: bool = False,
+    check: bool = True,
+    attach_timeout: float = call.ATTACH_TIMEOUT,
+    container: str | None = None,
+) -> list[Result]:
+    """Evaluate `code` in every process of the app, side by side, as `--all` does.
+
+    It needs no `connect`, which refuses a target of several workers. Once all have answered, the
+    first failure raises an `Error`, unless `check` is false.
+    """
+    from .client.everywhere import Everywhere
+
+    options = Options(
+        timeout=timeout, max_output=int(max_output), main_thread=main_thread, value=True
+    )
+    name = _target_name(target, container)
+    everywhere = Everywhere(name, session or "", attach_timeout, container or "")
+    answers = everywhere.evaluate(pasted.clean(code), options)
+    if everywhere.interrupted:
+        raise KeyboardInterrupt
+    for answer in answers:
+        if check and answer.kind:
+            raise _error(answer)
+    return list(map(Result, answers))
+
+
+def _target_name(target: int | str | os.PathLike[str], container: str | None) -> str:
+    if isinstance(target, os.PathLike):
+        return os.path.join(".", target) if container else os.path.abspath(target)
+    return str(target)

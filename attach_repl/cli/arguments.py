@@ -20,6 +20,7 @@ OPTIONS = {
     "--attach-timeout": ("SECONDS", "evaluate detach doctor mcp", "give up attaching; default 10"),
     "--max-output": ("CHARS", "evaluate", "cap the whole reply; default 16000, 0 for none"),
     "--main-thread": ("", "evaluate", "run on the main thread; the app waits meanwhile"),
+    "--all": ("", "evaluate", "in every process of the app, side by side"),
     "--exact": ("", "evaluate detach doctor log", "this very PID, even if it is a supervisor"),
     "--container": (
         "NAME",
@@ -59,6 +60,7 @@ class Arguments:
     max_output = Options.max_output
     main_thread = False
     exact = False
+    all = False
     container = ""
     file: str | None = None
     last = 20

@@ -27,7 +27,11 @@ def run(arguments: Arguments) -> int:
         arguments.attach_timeout,
         container=arguments.container,
     )
+    if arguments.all and arguments.exact:
+        raise Failure(Kind.USAGE, "--all asks every process, and --exact one. Give one of them.")
     if not words and arguments.file is None and os.isatty(0):
+        if arguments.all:
+            raise Failure(Kind.USAGE, "--all needs code to evaluate; a prompt is for one process.")
         from . import prompt
 
         return prompt.run(arguments)
@@ -35,6 +39,10 @@ def run(arguments: Arguments) -> int:
     code = pasted.clean(pasted.decode(_read(words, arguments.file)))
     printer = Printer(arguments.json)
     options = arguments.options().replace(width=width())
+    if arguments.all:
+        from . import evaluate_all
+
+        return evaluate_all.run(arguments, code, options)
     answer = client.evaluate(code, options, None if arguments.json else printer.stream)
     return printer.finish(answer)
 

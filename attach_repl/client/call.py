@@ -1,7 +1,7 @@
 """Connect, send a request, stream the reply. Every front end goes through here.
 
 The warm path ends here: `reach`, and with it psutil and the injector, is imported only when no
-socket answers for the PID, or the target has to be looked for.
+socket answers for the PID, and no `shortcut` stands in for the search for the target.
 
 The server acknowledges code before it runs it. Until then a request may be sent again, to a new
 worker for example; after that, never.
@@ -10,6 +10,7 @@ worker for example; after that, never.
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 from ..errors import Failure, Kind
@@ -130,7 +131,7 @@ class Client:
         timeout = options.timeout or _FOREVER
         self._interrupted = False
         try:
-            _check(code, options)
+            check_code(code, options)
             request = Evaluate(code=code, options=options, keep=self._keep)
             reply = self._deliver(request, stream, timeout)
             if isinstance(reply, Outcome):
@@ -161,6 +162,11 @@ class Client:
         if not self._connection and self._given_pid and is_local:
             self._role = "exact" if self._exact else ""
             self._connection = Connection.open(Folder(os.geteuid()), self._given_pid)
+        if not self._connection and is_local and sys.platform == "linux":
+            from . import shortcut
+
+            if reached := shortcut.follow(self.target, self._exact, deadline):
+                self._take(reached, stream)
         while True:
             connection = self._connection or self._attach(deadline, stream)
             if self._interrupted:
@@ -224,6 +230,9 @@ class Client:
             reached = access.anywhere(self.target, self._given_container, deadline, on_host, inside)
         finally:
             self.on_attaching(False)
+        return self._take(reached, stream)
+
+    def _take(self, reached: Reached, stream: Stream) -> Connection:
         self._connection, self._reload_is_due = reached.connection, reached.reload_is_due
         self._role = "exact" if self._exact or reached.may_supervise else "worker"
         for note in reached.notes:
@@ -287,7 +296,7 @@ class Client:
                 )
 
 
-def _check(code: str, options: Options) -> None:
+def check_code(code: str, options: Options) -> None:
     if not code.strip():
         raise Failure(Kind.USAGE, "the code is empty.")
     if len(code) > protocol.MAX_CODE or len(protocol.printable(code).encode()) > protocol.MAX_CODE:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable
 
+from .. import relayed
 from ..errors import Failure, Kind
 from ..server.shared import mounts
 from ..server.shared.messages import Detach, Detached, Outcome
 from ..state import Folder
 from ..target import checks, find, roles, runners
 from ..target.process import Process
-from . import reloading
+from . import reloading, shortcut
 from .connection import Connection, Reached, Silent
 from .sweeping import remove_recordings, sweep
 
@@ -21,23 +23,27 @@ _ENDS_WITHIN = 1.0
 
 def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) -> Reached:
     """A connection to the process that holds the target's state. `check` may raise to give up."""
+    can_remember = sys.platform == "linux" and not relayed.container
+    is_indirect = not target.isdigit()  # a PID is, once it turns out to be a supervisor's
     while True:
         check()
         process, began = None, time.monotonic()
+        before = shortcut.Bystanders() if can_remember and is_indirect else None
         try:
             process, notes = find.one(target, exact)
+            if not is_indirect and target != str(process.pid):
+                is_indirect = True
+                continue
+            lasting_notes = len(notes)
             supervisor = roles.supervisor(process) if target != str(process.pid) else None
             if supervisor and (note := _let_start(process, deadline)):
                 notes.append(note)
             connection = _connect(process, deadline)
             reached = Reached(connection, process.cwd, notes)
             reached.may_supervise = runners.is_rq(process)
-            if not (supervisor and roles.reloads(supervisor)):
-                return reached
-            sources = reloading.Sources(connection, process, deadline)
-            reached.reload_is_due = sources.reload_is_due
-            if not sources.reload_is_due() or time.monotonic() > deadline:
-                notes.extend(filter(None, [sources.note()]))
+            if _is_current(reached, process, supervisor, deadline):
+                if before and len(notes) == lasting_notes and not reached.may_supervise:
+                    _remember(target, exact, reached, process, before)
                 return reached
             connection.close()
         except find.NotYet:
@@ -49,6 +55,33 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
                 raise
         # On a slow machine, leave at least half of the processor to the worker that is starting.
         time.sleep(min(max(time.monotonic() - began, 0.03), 0.5))
+
+
+def _is_current(
+    reached: Reached, process: Process, supervisor: Process | None, deadline: float
+) -> bool:
+    """False if a reloader is about to replace this worker, and there is time to wait for that."""
+    if not (supervisor and roles.reloads(supervisor)):
+        return True
+    sources = reloading.Sources(reached.connection, process, deadline)
+    reached.reload_is_due = sources.reload_is_due
+    if sources.reload_is_due() and time.monotonic() <= deadline:
+        return False
+    reached.notes.extend(filter(None, [sources.note()]))
+    return True
+
+
+def _remember(
+    target: str, exact: bool, reached: Reached, process: Process, before: shortcut.Bystanders
+) -> None:
+    link = None
+    if target.startswith(":") and "/" not in target:
+        if not (link := process.table.sockets.link_to(process.pid, int(target[1:]))):
+            return
+    if process.uid == os.geteuid() and find.has_no_rival(target, process):
+        family = [process.pid, *(one.pid for one in roles.supervisors(process))]
+        family += [int(target)] if target.isdigit() else []
+        shortcut.remember(target, exact, reached, before, family, link)
 
 
 def _is_ending(process: Process, deadline: float) -> bool:

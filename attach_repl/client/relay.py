@@ -12,7 +12,7 @@ import select
 import time
 
 from .. import builds, relayed
-from ..errors import Failure, Kind
+from ..errors import Failure, Followed, Kind
 from ..server.shared import audit, jsontext, mounts, proc, unix
 from ..state import Folder
 from ..target import find, roles
@@ -65,7 +65,7 @@ class Relay:
             "started": process.started if process else 0,
             "program": [process, *roles.supervisors(process)][-1].program if process else "",
             "cwd": reached.cwd,
-            "notes": [(str(note), isinstance(note, find.Followed)) for note in reached.notes],
+            "notes": [(str(note), isinstance(note, Followed)) for note in reached.notes],
             "may_supervise": reached.may_supervise,
             "reloads": reached.reload_is_due is not None,
             "build": builds.current(connection.folder),
@@ -81,6 +81,9 @@ class Relay:
 
     def lasting_target(self, target: str) -> str:
         return reach.lasting_target(target)
+
+    def all_pids(self, target: str) -> list[int]:
+        return find.all_pids(target)
 
     def withdraw(self) -> None:
         """All that the server could still say has been passed on when this returns."""

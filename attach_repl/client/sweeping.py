@@ -9,6 +9,7 @@ from ..server.shared import saved, unix
 from ..state import Folder
 from ..target import checks, sandbox
 from ..target.process import Process, Table
+from . import shortcut
 
 
 def sweep(folder: Folder) -> None:
@@ -29,6 +30,7 @@ def sweep(folder: Folder) -> None:
                 if not any(map(_is_in_use, paths)):
                     for path in paths:
                         unix.remove(path)
+        _remove_dead_shortcuts(folder)
     builds.prune(folder)
 
 
@@ -38,6 +40,14 @@ def remove_recordings(folder: Folder, process: Process) -> None:
     with folder:
         if folder.exists():
             saved.remove(saved.folder_of(os.fsencode(folder.root), process.cwd, commands))
+
+
+def _remove_dead_shortcuts(folder: Folder) -> None:
+    for name in os.listdir(folder.host):
+        if name.startswith(shortcut.PREFIX):
+            memory = shortcut.read(path := f"{folder.host}/{name}")
+            if not (memory and os.path.exists(folder.socket(memory["family"][0]))):
+                unix.remove(path)
 
 
 def _is_in_use(path: str) -> bool:

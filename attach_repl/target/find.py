@@ -5,16 +5,21 @@ from __future__ import annotations
 import os
 
 from .. import relayed
-from ..errors import Failure, Kind
+from ..errors import Failure, Followed, Kind
 from ..server.shared import proc
 from ..server.shared.text import cut
 from . import checks, folders, roles, runners, sandbox
 from .folders import is_within as is_within
 from .process import LINUX, Process, Table
 
-
-class Followed(str):
-    """The note that a supervisor's PID led to its worker."""
+# By a word in the name of the kernel's function in which a main thread sleeps.
+_WAITS = {
+    **dict.fromkeys(("poll", "select", "accept"), "waiting for I/O"),
+    **dict.fromkeys(("pipe", "stream_read", "sk_wait", "wait_woken"), "reading"),
+    "futex": "waiting for a lock",
+    "nanosleep": "sleeping",
+    "do_wait": "waiting for a child",
+}
 
 
 class NotYet(Failure):
@@ -43,10 +48,9 @@ def one(target: str, exact: bool) -> tuple[Process, list[str]]:
         tops if exact else list(dict.fromkeys(leaf for top in tops for leaf in roles.leaves(top)))
     )
     if len(found) > 1:
-        lines = "".join(f"\n  {process.pid}  {describe(process)}" for process in found)
-        raise Failure(
-            Kind.USAGE, f"{target} has {len(found)} processes. Give the PID of one:{lines}"
-        )
+        lines = "".join(f"\n  {one.pid}  {_doing(one)}: {describe(one)}" for one in found)
+        advice = "Give the PID of one, or ask them all with --all"
+        raise Failure(Kind.USAGE, f"{target} has {len(found)} processes. {advice}:{lines}")
     down = [top for top in tops if not exact and not roles.leaves(top)]
     if down:
         raise NotYet(
@@ -71,6 +75,41 @@ def family(target: str, exact: bool) -> list[Process]:
     named = _named(target, Table())
     workers = [] if exact else [leaf for process in named for leaf in roles.leaves(process)]
     return list(dict.fromkeys(named + workers))
+
+
+def all_pids(target: str) -> list[int]:
+    """Every process that runs the app's code: workers, and the children of pools and runners."""
+    tops = [[one, *roles.supervisors(one)][-1] for one in _named(target, Table())]
+    found = {one.pid for top in tops for one in _with_descendants(top) if roles.runs_app_code(one)}
+    if not found:
+        raise Failure(Kind.ATTACH, f"{target} has no Python worker just now. See the app's log.")
+    return sorted(found)
+
+
+def _with_descendants(process: Process) -> list[Process]:
+    return [process, *(one for child in process.children for one in _with_descendants(child))]
+
+
+def has_no_rival(target: str, process: Process) -> bool:
+    """Will `target` lead to this process for as long as no other starts?
+
+    Not if a script in its folder may turn out to be a second server, by opening a port.
+    """
+    if not _is_folder(target):
+        return True
+    folder, me = os.path.realpath(target), process.table.get(os.getpid())
+    family = {*_with_descendants(process), *process.ancestors, *(me.ancestors if me else ())}
+    inside = [one for one in pythons(process.table) if _runs_in(folder, one)]
+    rivals = (one for one in inside if one not in family)
+    return bool(inside) and all(roles.role(one) in ("tooling", "helper") for one in rivals)
+
+
+def _doing(process: Process) -> str:
+    """As far as that shows from outside."""
+    if process.is_running():
+        return "busy"
+    place = proc.read(process.pid, "wchan")
+    return next((text for word, text in _WAITS.items() if word in place), "waiting")
 
 
 def describe(process: Process, width: int = 150) -> str:

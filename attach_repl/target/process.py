@@ -11,8 +11,6 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
-import psutil
-
 from ..server.shared import commands, proc
 from . import prefix, sockets
 
@@ -20,7 +18,13 @@ TYPE_CHECKING = False  # importing `typing` would add a tenth to a call by port
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 
+    import psutil
+
     T = TypeVar("T")
+elif sys.platform == "linux":
+    from . import procfs as psutil
+else:
+    import psutil
 
 LINUX = sys.platform == "linux"
 _CPU_SAMPLE = 0.01

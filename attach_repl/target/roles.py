@@ -110,6 +110,14 @@ def role(process: Process) -> str:
     return "server" if process.listeners or takes_jobs else "script"
 
 
+def runs_app_code(process: Process) -> bool:
+    """Not a supervisor, a tool, or one of `multiprocessing`'s own processes."""
+    if not process.python or role(process) in ("supervisor", "tooling"):
+        return False
+    is_fork_server = _is_spawned(process, "forkserver") and not _is_forked(process)
+    return not (is_fork_server or _is_spawned(process, "resource_tracker"))
+
+
 def _is_tooling(process: Process) -> bool:
     if process.pid == os.getpid() or process.program in _TOOLING:
         return True

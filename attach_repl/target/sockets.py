@@ -28,6 +28,12 @@ class Listening:
             }
         return self._tables[network]
 
+    def link_to(self, pid: int, port: int) -> tuple[str, str] | None:
+        """The name in /proc/PID of its descriptor that listens on that port, and its socket."""
+        table = self.table(pid)
+        links = ((f"fd/{fd}", proc.link(pid, f"fd/{fd}")) for fd in proc.descriptors(pid))
+        return next((one for one in links if one[1] in table and table[one[1]][1] == port), None)
+
     def held_by(self, pid: int) -> set[tuple[str, int]]:
         links = (proc.link(pid, f"fd/{fd}") for fd in proc.descriptors(pid))
         held = [link for link in links if link.startswith("socket:")]

@@ -27,13 +27,14 @@ from attach_repl import cli
 from attach_repl.inject import advice, interpreter
 from attach_repl.server.shared import proc
 from attach_repl.target import process
-process.LINUX = False
+process.LINUX, process.psutil = False, psutil
 advice.sys = interpreter.sys = type(sys)("sys")
 advice.sys.platform = "darwin"
 advice.os = interpreter.os = type(os)("os")
 vars(advice.os).update(vars(os), geteuid=lambda: 501)
 advice.can_wake = bool
 proc.read = proc.link = lambda *_: ""
+proc.pids = set
 proc.lines = proc.threads = proc.descriptors = lambda *_: ()
 proc.owner = proc.children = lambda _: None
 proc.is_alive = psutil.pid_exists
@@ -82,6 +83,7 @@ def test_the_sockets_stay_where_they_are_when_the_network_renames_the_machine(mo
 def test_a_process_at_rest_is_known_though_psutil_calls_it_running(script, monkeypatch):
     idle, busy = script(IDLE), script("print('ready')\nwhile True: pass")
     monkeypatch.setattr(process, "LINUX", False)
+    monkeypatch.setattr(process, "psutil", psutil)
     monkeypatch.setattr(psutil.Process, "status", lambda _: psutil.STATUS_RUNNING)
     table = process.Table()
     wait_for(table.get(busy.pid).is_running)

@@ -18,7 +18,8 @@ from support import need
 
 from attach_repl.errors import Failure
 from attach_repl.server.shared import mounts
-from attach_repl.target.containers import engine, procfs, search
+from attach_repl.target import procfs
+from attach_repl.target.containers import engine, search
 from attach_repl.target.containers.container import Container
 
 

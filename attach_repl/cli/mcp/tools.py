@@ -1,6 +1,7 @@
 """The MCP tools. Each call has a client and a thread of its own, so none waits for another."""
 
 import asyncio
+import difflib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from pydantic import Field
 from ...client import anywhere, pasted
 from ...client.answer import Answer
 from ...client.call import Client, parse_pid
+from ...client.everywhere import Everywhere, grouped
 from ...errors import Failure, Kind
 from ...server.shared import protocol
 from ...server.shared.messages import Options
@@ -44,6 +46,10 @@ _LIST = (
     "List the user's Python processes, this project's first: PID, role, ports, folder, and whether "
     "each may be attached. Use it when `evaluate` finds no app or several. It changes nothing."
 )
+_SYNONYMS = {
+    **dict.fromkeys(("pid", "port", "process", "folder", "path", "app"), "target"),
+    **dict.fromkeys(("expression", "expr", "source", "script"), "code"),
+}
 _DETACH = (
     "Stop attach-repl's server in the app, which goes on running. This ends everyone's sessions "
     "there, and undoes probe.watch and probe.reload, but not what evaluated code changed."
@@ -59,8 +65,21 @@ Container = Annotated[
 ]
 
 
+class _StrictServer(MCPServer):
+    """The SDK drops unknown arguments, so `pid=1` would run the code in the default app."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **more: Any) -> Any:
+        for tool in await self.list_tools():
+            known = list(tool.input_schema["properties"])
+            if tool.name == name and (unknown := [one for one in arguments if one not in known]):
+                meant = difflib.get_close_matches(_SYNONYMS.get(unknown[0], unknown[0]), known, 1)
+                advice = f"Use `{meant[0]}`." if meant else f"It has: {', '.join(known) or 'none'}."
+                raise ToolError(f"{name} has no argument `{unknown[0]}`, so nothing ran. {advice}")
+        return await super().call_tool(name, arguments, *rest, **more)
+
+
 def build(default: str, default_container: str, attach_timeout: float) -> MCPServer:
-    server = MCPServer(
+    server = _StrictServer(
         "attach-repl", instructions=_INSTRUCTIONS, version=protocol.VERSION, log_level="WARNING"
     )
     threads = ThreadPoolExecutor(protocol.MAX_SESSIONS)
@@ -77,6 +96,52 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
         return server.tool(  # type: ignore[return-value]
             description=description, annotations=annotations, structured_output=False
         )
+
+    async def run(
+        code: str,
+        options: Options,
+        target: str | int | None,
+        container: str | None,
+        session: str,
+        exact: bool,
+        in_all: bool,
+    ) -> str:
+        try:
+            target, container = place(target, container)
+            client = Client(target, session, exact, attach_timeout, container=container)
+        except Failure as failure:
+            raise ToolError(failure.message) from None
+        everywhere = Everywhere(target, session, attach_timeout, container)
+
+        def work() -> list[Answer]:
+            try:
+                return (
+                    everywhere.evaluate(code, options)
+                    if in_all
+                    else [client.evaluate(code, options)]
+                )
+            finally:
+                client.close()
+
+        def stop() -> None:
+            """Again and again, since the thread may not have begun to listen."""
+            if not job.done():
+                (everywhere if in_all else client).interrupt()
+                asyncio.get_running_loop().call_later(0.05, stop)
+
+        job = threads.submit(work)
+        try:
+            answers = await asyncio.wrap_future(job)
+        finally:
+            stop()
+        replies = [
+            f"[{pids}] {_reply(answer)}" if in_all and pids else _reply(answer)
+            for pids, answer in grouped(answers)
+        ]
+        text = cut("\n".join(replies), 2 * _MOST_OUTPUT)
+        if any(answer.kind for answer in answers):
+            raise ToolError(text)
+        return text
 
     @tool(_LIST, title="List Python processes", read_only_hint=True, open_world_hint=False)
     async def list_processes() -> str:
@@ -109,35 +174,10 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
         ] = False,
         exact: Annotated[bool, Field(description="This very PID, even a supervisor.")] = False,
         container: Container = None,
+        all: Annotated[bool, Field(description="In every process of the app.")] = False,
     ) -> str:
-        try:
-            target, container = place(target, container)
-            client = Client(target, session or "", exact, attach_timeout, container=container)
-        except Failure as failure:
-            raise ToolError(failure.message) from None
-
         options = Options(timeout=timeout, max_output=max_output, main_thread=main_thread)
-
-        def work() -> Answer:
-            try:
-                return client.evaluate(pasted.clean(code), options)
-            finally:
-                client.close()
-
-        def stop() -> None:
-            """Again and again, since the thread may not have begun to listen."""
-            if not job.done():
-                client.interrupt()
-                asyncio.get_running_loop().call_later(0.05, stop)
-
-        job = threads.submit(work)
-        try:
-            answer = await asyncio.wrap_future(job)
-        finally:
-            stop()
-        if answer.kind:
-            raise ToolError(_reply(answer))
-        return _reply(answer)
+        return await run(pasted.clean(code), options, target, container, session or "", exact, all)
 
     @tool(
         _DETACH,
@@ -191,12 +231,20 @@ def _reply(answer: Answer) -> str:
     parts.append(outcome.traceback)
     parts += [f"[note] {_in_our_terms(note)}" for note in answer.notes[:20]]
     text = "\n".join(str(part).removesuffix("\n") for part in parts if part)
-    return cut(text, 2 * _MOST_OUTPUT) or "Done; the code printed nothing and has no value."
+    return text or "Done; the code printed nothing and has no value."
 
 
 def _in_our_terms(message: str) -> str:
     """Our messages name the command's options and commands, which have other names here."""
-    for option in ("--timeout", "--max-output", "--main-thread", "--exact", "--container"):
+    for option in (
+        "--timeout",
+        "--max-output",
+        "--main-thread",
+        "--all",
+        "--all",
+        "--exact",
+        "--container",
+    ):
         message = message.replace(option, f"`{option[2:].replace('-', '_')}`")
     return message.replace("`attach-repl ls`", "list_processes")
 

@@ -8,9 +8,8 @@ import threading
 from ...api import LastingClient
 from ...client import anywhere, pasted
 from ...client.call import parse_pid
-from ...errors import Failure, Kind
+from ...errors import Failure, Followed, Kind
 from ...server.shared.messages import About, Complete, Completions, Note, Status, Text
-from ...target import find
 from ..arguments import Arguments
 from ..terminal import output, tables
 from ..terminal.progress import show_attaching
@@ -116,7 +115,7 @@ class Prompt:
                 printer.stream(Note(text=note))
 
         def stream(message: Text) -> None:
-            if isinstance(message.text, find.Followed):
+            if isinstance(message.text, Followed):
                 return  # the note on the reload says it better
             note_restart()
             printer.stream(message)

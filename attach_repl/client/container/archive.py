@@ -15,7 +15,7 @@ _LEFT_OUT = ("cli", "__pycache__")
 
 def _sources() -> dict[str, str]:
     """The path of each file to send, by its name in the archive."""
-    found = {"psutil.py": f"{_PACKAGE}/target/containers/procfs.py"}
+    found = {}
     for folder, below, names in os.walk(_PACKAGE):
         below[:] = [name for name in below if name not in _LEFT_OUT]
         for name in names:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from ...errors import Failure, Kind
+from ...errors import Failure, Followed, Kind
 from ...server.shared import audit
 from ...server.shared.jsontext import quote
 from ...server.shared.messages import Accepted, Evaluate, Message, Outcome, Redirect, Request, Stop
@@ -36,8 +36,6 @@ def reach(pipe: Pipe, exact: bool, deadline: float) -> Reached:
 def _note(text: str, is_followed: bool) -> str:
     if not is_followed:
         return text
-    from ...target.find import Followed
-
     return Followed(text)
 
 

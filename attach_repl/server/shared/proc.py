@@ -120,6 +120,10 @@ def _numbers(folder: str) -> set[int]:
         return set()
 
 
+def pids() -> set[int]:
+    return set(map(int, filter(str.isdecimal, posix.listdir("/proc"))))
+
+
 def threads(pid: int) -> set[int]:
     return _numbers(f"/proc/{pid}/task")
 

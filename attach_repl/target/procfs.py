@@ -1,6 +1,6 @@
 """The part of psutil that `target.process` uses, read from Linux's /proc.
 
-In a container, where nothing is installed, this file is `psutil.py`. It imports nothing of ours.
+psutil takes longer to import than a whole warm call, and a container does not have it.
 """
 
 from __future__ import annotations
