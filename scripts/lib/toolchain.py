@@ -213,6 +213,9 @@ def prepare() -> None:
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
     wanted += [(environment, "psycopg2"), (debian.python_on_new_glibc, "3.12"), (guest.image,)]
     wanted += [(musl.idle, loop) for loop in LOOPS]
+    wanted += [(environment, "web"), (environment, "wagtail", "3.13")]
+    wanted += [(environment, name, "3.12") for name in ("oldest", "oldest_fastapi", "prefect")]
+    wanted += [(environment, "calibreweb", "3.11")]
     for get, *arguments in wanted:
         with contextlib.suppress(Missing):
             get(*arguments)

@@ -18,6 +18,9 @@ SERVERS = {
     "flask": ("probe_flask", "flask --app web run --debug --no-reload --port {port}"),
     "fastapi": ("probe_fastapi", "uvicorn main:app --port {port}"),
 }
+# These also run on the oldest versions that we support, from that environment.
+OLDEST = {"django": "oldest", "flask": "oldest", "fastapi": "oldest_fastapi"}
+SITES = [*SERVERS, *(f"{kind} oldest" for kind in OLDEST)]
 
 
 class Site:
@@ -59,15 +62,22 @@ def sites():
     started = {}
     with tempfile.TemporaryDirectory(prefix="ar") as scratch:
 
-        def get(kind):
-            if kind not in started:
+        def get(site):
+            kind, _, is_oldest = site.partition(" ")
+            if site not in started:
                 name, command = SERVERS[kind]
-                folder, port = Path(scratch, kind).resolve(), free_port()
+                folder, port = Path(scratch, site.replace(" ", "-")).resolve(), free_port()
                 shutil.copytree(APPS / name, folder)
                 program, *words = command.format(port=port).split()
-                started[kind] = Target([need(toolchain.apps) / program, *words], folder, port=port)
-                started[kind].wait_for_http()
-            return Site(kind, started[kind], Repl(Path(scratch, "state")))
+                programs, environ = need(toolchain.apps), {}
+                if is_oldest:
+                    programs = need(toolchain.environment, OLDEST[kind], "3.12")
+                    if kind == "flask":  # which has no --app or --debug yet
+                        words = ["run", "--no-reload", "--port", port]
+                        environ = {"FLASK_APP": "web", "FLASK_DEBUG": "1"}
+                started[site] = Target([programs / program, *words], folder, environ, port)
+                started[site].wait_for_http()
+            return Site(kind, started[site], Repl(Path(scratch, "state")))
 
         try:
             yield get
@@ -76,7 +86,7 @@ def sites():
                 target.stop()
 
 
-@pytest.fixture(params=SERVERS)
+@pytest.fixture(params=SITES)
 def site(request, sites):
     site = sites(request.param)
     traffic = threading.Thread(target=site.send_traffic)
@@ -89,7 +99,8 @@ def site(request, sites):
 
 
 def on(*kinds):
-    return pytest.mark.parametrize("site", kinds, indirect=True)
+    chosen = [site for site in SITES if site.partition(" ")[0] in kinds]
+    return pytest.mark.parametrize("site", chosen, indirect=True)
 
 
 def test_a_planted_n_plus_one_reads_as_one_plus_five(site):
@@ -235,7 +246,8 @@ def test_where_names_a_patch_that_wraps_hides(site):
 def test_routes_and_middleware(site):
     routes, layers = site.value("[probe.routes(), probe.middleware()]")
     paths = [route["path"] for route in routes if "static" not in route["path"]]
-    assert paths[:5] == ["/ready", "/traffic", "/books", "/quote", "/echo"]
+    first = ["/ready", "/traffic", "/books", "/quote", "/echo"]
+    assert paths[:5] == first or (site.only("flask") and set(first) < set(paths))  # it may sort
     assert "POST" in next(route for route in routes if route["path"] == "/echo")["methods"]
     (sorry,) = site.value('probe.routes("SORRY")')
     assert (sorry["path"], sorry["view"].split(".")[-1]) == ("/more/sorry", "sorry")
@@ -244,6 +256,9 @@ def test_routes_and_middleware(site):
     django = ["add_header", "SessionMiddleware", "CsrfViewMiddleware"]
     django += ["AuthenticationMiddleware", "Apologise"]
     names = [layer["name"].split(".")[-1] for layer in layers]
+    if "DispatchingApp" in names:  # Flask 2.0's, which goes with an older Flask-SQLAlchemy
+        assert names == ["DebuggedApplication", "DispatchingApp", "ProxyFix", "stamp", names[-1]]
+        return
     if site.only("fastapi"):
         wanted = ["ProxyHeadersMiddleware", "ServerErrorMiddleware", "stamp", "ExceptionMiddleware"]
         assert [name for name in names if name in wanted] == wanted

@@ -47,6 +47,8 @@ class Starlette(Adapter):
         So no frame of ours gets into a traceback in the app's log."""
 
         def seen(error: Any, scope: Any) -> None:
+            while type(error).__name__ == "ExceptionGroup" and len(error.exceptions) == 1:
+                (error,) = error.exceptions  # an old Starlette leaves it in its task group's
             if scope and scope["type"] != "lifespan":
                 report(error, scope_line(scope))
 

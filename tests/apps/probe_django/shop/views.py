@@ -54,7 +54,7 @@ async def books_async(request):
     names = []
     async for book in Book.objects.all():
         names.append((await Author.objects.aget(pk=book.author_id)).name)
-    return JsonResponse({"names": names, "user": (await request.auser()).username})
+    return JsonResponse({"names": names, "user": (await user_of(request)).username})
 
 
 @login_required
@@ -72,3 +72,12 @@ def caught(request):
         return HttpResponse(unit_price(1, 0))
     except ArithmeticError:
         return HttpResponse("sorry", status=500)
+
+
+async def user_of(request):
+    if hasattr(request, "auser"):  # since Django 5.0
+        return await request.auser()
+    from asgiref.sync import sync_to_async
+
+    await sync_to_async(str)(request.user)
+    return request.user
