@@ -1,10 +1,12 @@
 """The apps of tests/apps/entrances, on each server that can serve them."""
 
 import contextlib
+import functools
 import shutil
 import tempfile
 from pathlib import Path
 
+import psutil
 from lib import toolchain
 from lib.targets import Target, free_port
 from support import APPS, Repl, need
@@ -36,7 +38,13 @@ class Served:
 
     def __init__(self, target, repl):
         self.target, self.repl, self.port = target, repl, target.port
-        self.worker = repl("--json", f":{self.port}", "1").json["pid"]
+
+    @functools.cached_property
+    def worker(self):
+        return self.repl("--json", f":{self.port}", "1").json["pid"]
+
+    def workers(self):
+        return [child.pid for child in psutil.Process(self.target.pid).children()]
 
     def __call__(self, code, *options):
         return self.repl(self.worker, code, *options)

@@ -28,6 +28,8 @@ def protocol_of(application: object) -> str | None:
     if (function := function_behind(application)) is None:
         return None
     code = function.__code__
+    if not code.co_argcount and type(inner := vars(function).get("__wrapped__")) is Function:
+        code = inner.__code__  # behind a wrapper that takes any arguments
     names = code.co_varnames[0 if function is application else 1 : code.co_argcount]
     if len(names) == 3 and names[1:] == ("receive", "send"):
         return ASGI
@@ -51,6 +53,7 @@ def held_by(outer: Any) -> list[Any]:
     values = list(stored(outer).values())
     if type(outer) is Function:
         values += map(outer.__globals__.get, outer.__code__.co_names)
+        values.append(vars(outer).get("__wrapped__"))
     for value in values[:]:
         if type(value) in (dict, list, tuple) and len(value) <= _MOST_MOUNTS:
             values += list(value.values() if type(value) is dict else value)

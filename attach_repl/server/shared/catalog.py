@@ -14,9 +14,18 @@ class Entry:
 PROBES = {
     "request": Entry(
         "web.request",
-        "probe.request(path, method=, json=, data=, headers=, user=)",
+        "probe.request(path, method=, json=, data=, headers=, user=, trace=)",
         "What does this view return, query or raise? Takes a log line too.",
         'probe.request("/books?page=2")',
+    ),
+    "requests": Entry(
+        "web.recording.requests",
+        "probe.requests(trace=)",
+        "What did real requests do since the first call?",
+        "probe.requests(trace=True)",
+    ),
+    "replay": Entry(
+        "web.recording.replay", "probe.replay(id)", "Is that request fixed now?", "probe.replay(7)"
     ),
     "sql": Entry(
         "calls.sql",

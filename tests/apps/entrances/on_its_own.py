@@ -15,9 +15,10 @@ class Handler(BaseHTTPRequestHandler):
 
         length = self.headers.get("content-length", "0")
         environ = {"HTTP_" + k.upper().replace("-", "_"): v for k, v in self.headers.items()}
-        environ |= {"REQUEST_METHOD": self.command, "PATH_INFO": self.path}
+        path, _, query = self.path.partition("?")
+        environ |= {"REQUEST_METHOD": self.command, "PATH_INFO": path, "QUERY_STRING": query}
         environ |= {"wsgi.input": io.BytesIO(self.rfile.read(int(length)))}
-        environ |= {"wsgi.url_scheme": "http", "CONTENT_LENGTH": length}
+        environ |= {"wsgi.url_scheme": "http", "wsgi.errors": sys.stderr, "CONTENT_LENGTH": length}
         body = self.server.served(environ, start_response)
         self.wfile.writelines(body)
         getattr(body, "close", int)()

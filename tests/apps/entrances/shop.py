@@ -1,5 +1,6 @@
 """What the apps of this folder share. Each has the same routes, and a guard at its outer edge."""
 
+import logging
 import sqlite3
 import time
 
@@ -7,6 +8,8 @@ BIG = "0123456789" * 20_000
 
 
 def title(number):
+    logging.getLogger("shop").debug("looking up %s", number)
+    time.sleep(0.005)  # so that requests overlap
     connection = sqlite3.connect(":memory:")
     try:
         return connection.execute("select 'Book ' || ?", [number]).fetchone()[0]

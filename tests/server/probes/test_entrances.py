@@ -1,11 +1,14 @@
 """The web probes on every kind of server: they answer as a real client is answered."""
 
 import json
+import re
+import shutil
+import socket
 
 import pytest
 from lib import toolchain
-from lib.targets import fetch, wait_for
-from support import need, needs_wake
+from lib.targets import fetch, free_port, wait_for
+from support import APPS, need, needs_wake
 from web_servers import SERVERS, served
 
 pytestmark = needs_wake
@@ -42,7 +45,7 @@ sent = [probe.request(path, how, data=body, headers=more) for how, path, body, m
 
 def test_the_exception_behind_a_500(site):
     failed = site.value('probe.errors(); r = probe.request("/fail"); [r.status, r.error.at]')
-    assert failed == [500, "shop.py:18"]
+    assert failed == [500, "shop.py:21"]
     fetch(site.port, "/nowhere"), fetch(site.port, "/fail")
     (error,) = site.value("probe.errors(stop=True)")
     assert (error["request"], error["type"]) == ("GET /fail", "ZeroDivisionError")
@@ -56,6 +59,48 @@ def test_a_real_url_finds_its_route(site):
     assert [one["methods"] for one in site.value('probe.routes("/echo")')] in ([["POST"]], [[]])
     names = " ".join(layer["name"].lower() for layer in site.value("probe.middleware()"))
     assert site.name in ("werkzeug", "tornado", "uvloop litestar") or "guard" in names
+
+
+def raw_answers(site):
+    """Every byte of each answer but for its date. The last one has its upload sent in chunks."""
+    requests = [f"GET {path} HTTP/1.1\r\n\r\n" for path in ("/books/7", "/stream", "/file")]
+    requests.append("POST /echo HTTP/1.1\r\nContent-Length: 4\r\n\r\nbody")
+    if site.name != "unknown":
+        chunks = "2\r\nin\r\n6\r\n parts\r\n0\r\n\r\n"
+        requests.append(f"POST /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}")
+    answers = []
+    for request in requests:
+        request = request.replace("\r\n", "\r\nHost: localhost\r\nConnection: close\r\n", 1)
+        with socket.create_connection(("127.0.0.1", site.port), 20) as connection:
+            connection.sendall(request.encode())
+            with connection.makefile("rb") as answer:
+                answers.append(re.sub(rb"(?im)^date: .*", b"", answer.read()))
+    return answers
+
+
+def test_real_requests_are_recorded_unchanged_and_replayed(site):
+    unrecorded = raw_answers(site)
+    assert site.value("probe.requests(trace=True)") == []
+    assert raw_answers(site) == unrecorded
+    assert fetch(site.port, "/fail?a=%20", "POST", body="never read")[0] == 500
+    wait_for(lambda: site.value("probe.requests()[-1].finished"))
+    code = """
+book, stream, file, echo, *_, failed = rows = probe.requests()
+[
+    [book.json, book.queries.total, "title(number=" in repr(book.timeline)],
+    [stream.status, stream.body],
+    [echo.request_body, echo.body, probe.replay(echo.id).differences],
+    [failed.path, failed.error.type, probe.replay(failed, "/echo").body],
+    len(probe.requests()) == len(rows),
+]"""
+    book, stream, echo, failed, has_no_replays = site.value(code)
+    assert book == [{"title": "Book 7"}, 1, True]
+    assert stream[0] == 404 or stream == [200, "part 0\npart 1\npart 2\n"]
+    assert echo == ["body", "body", {}]
+    assert failed == ["/fail?a=%20", "ZeroDivisionError", "never read"]
+    assert has_no_replays
+    site.value("len(probe.requests(stop=True))")
+    assert "attach_repl" not in site.target.log and "detour" not in site.target.log
 
 
 @on("unknown")
@@ -144,6 +189,18 @@ def test_a_framework_that_we_do_not_know_is_not_said_to_be_empty(serve, repl):
     assert "cannot see inside plain.application" in repl(target, "probe.routes()").err
     assert "cannot see inside plain.application" in repl(target, "probe.middleware()").out
     assert repl.value(target, 'probe.request("/").body') == "1"
+
+
+def test_uwsgi_which_holds_its_app_in_c(start, project, repl):
+    shutil.copytree(APPS / "wsgi", project, dirs_exist_ok=True)
+    port, uwsgi = free_port(), need(toolchain.program, "uwsgi")
+    server = start(
+        uwsgi, "--http-socket", f"127.0.0.1:{port}", "--wsgi-file", "plain.py", port=port
+    )
+    server.wait_for_http()
+    assert repl.value(server, 'probe.requests(); probe.request("/").body') == "1"
+    assert server.get() == "2"
+    assert repl.value(server, "[probe.requests()[0].body, probe.replay(1).body]") == ["2", "3"]
 
 
 def test_flask_with_no_app_costs_no_walk_of_the_heap(script, repl):

@@ -8,6 +8,7 @@ from ...events import exceptions, recording
 from ...runtime.changes import Changes
 from ...runtime.threads import EVALUATED
 from ...shared.text import counted
+from .. import restarting
 from ..results import Table
 from . import recorder
 from .failures import Failure
@@ -101,8 +102,10 @@ def errors(*, caught: bool = False, seconds: float = 1800, stop: bool = False) -
     current = _recording
     if current is None or not current.hooks.seconds_left:
         if stop:
+            restarting.forget("errors")
             return Table("not recording", "")
         _recording = _Recording(seconds)
+        restarting.remember("errors", seconds)
         again = " again (the last recording has ended)" if current else ""
         return Table(f"recording from now on{again}: make the request, then call this again", "")
     rows = [Failure(event) for event in current.events(caught)]
@@ -116,8 +119,10 @@ def errors(*, caught: bool = False, seconds: float = 1800, stop: bool = False) -
         notes.append(_UNSEEN)
     if stop:
         current.hooks.undo()
+        restarting.forget("errors")
         title += "; stopped"
     else:
+        restarting.remember("errors", seconds)
         current.hooks.expire_in(seconds)
         recorder.arm_errors(current.hooks)
     return Table(title, "time request_id request type message at caught_at", rows, notes)

@@ -10,6 +10,7 @@ from ...events import logs as hooks
 from ...events import recording, sites, timeline
 from ...inspect.errors import ProbeError
 from ...shared.text import counted
+from .. import restarting
 from ..results import Table
 from .views.reading import log_row
 
@@ -72,8 +73,10 @@ def logs(match: str = "", level: object = 0, *, seconds: float = 1800, stop: boo
     current = _recording
     if current is None or not current.changes.seconds_left:
         if stop:
+            restarting.forget("logs")
             return Table("not recording", "")
         _recording = _Recording(seconds)
+        restarting.remember("logs", seconds)
         again = " again (the last recording has ended)" if current else ""
         return Table(f"recording from now on{again}: use the app, then call this again", "")
     kept = sorted([*current.main.copy(), *current.chatter.copy()], key=lambda event: event.began)
@@ -88,8 +91,10 @@ def logs(match: str = "", level: object = 0, *, seconds: float = 1800, stop: boo
         notes.append(f"{current.count - len(kept):,} older records are no longer kept.")
     if stop:
         current.changes.undo()
+        restarting.forget("logs")
         title += "; stopped"
     else:
+        restarting.remember("logs", seconds)
         current.changes.expire_in(seconds)
         recorded.LOGS.use(current.changes)
     return _Latest(title, "time level logger message error at", rows, notes)

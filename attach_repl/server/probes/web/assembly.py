@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 from ... import adapters
 from ...adapters import nesting, support
 from ...inspect import source
+from ...inspect.attributes import Function
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
 from ...inspect.values import snapshot
@@ -25,6 +26,16 @@ def _located(one: object, files: source.Files) -> tuple[str | None, str | None]:
         return None, None
     file, line = location(one, files)
     return true_name(one), file and place(file, line)
+
+
+def _apps_own(found: list[object]) -> list[object]:
+    """Without what `probe.requests` has put around a function."""
+    ours = _apps_own.__code__.co_filename.rpartition("/")[0]
+    return [
+        one
+        for one in found
+        if not (type(one) is Function and one.__code__.co_filename.startswith(ours))
+    ]
 
 
 def _frameworks_apps() -> list[object]:
@@ -115,6 +126,6 @@ def middleware() -> Table:
     for kind, layer in found + adapters.collect(lambda adapter: adapter.middleware()):
         # A middleware may be made with `wraps` of the next one, so only a hook is unwrapped.
         hook = kind not in ("middleware", "websocket middleware", "around the app")
-        name, at = _located(layers(layer)[-1 if hook else 0], files)
+        name, at = _located(_apps_own(layers(layer))[-1 if hook else 0], files)
         rows.append(Row(kind=kind, name=name, at=at).live(object=layer))
     return Table(f"{counted(len(rows), 'layer')}, outermost first", "kind name at", rows, notes)

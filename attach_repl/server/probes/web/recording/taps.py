@@ -149,9 +149,14 @@ def _divert_function(changes: Changes, function: Any, instead: Callable[..., Any
 
     def undo() -> None:
         if function.__code__ is detour:
-            function.__code__ = code
+            function.__code__ = original.__code__  # which probe.reload may have replaced
+        if vars(function).get("__wrapped__") is original:
+            del vars(function)["__wrapped__"]
+            vars(function).update(vars(original))
 
     changes.add(undo)
+    vars(original).update(vars(function))
+    vars(function)["__wrapped__"] = original  # so that its signature and source are still found
     function.__code__ = detour
 
 
@@ -164,7 +169,8 @@ def _detour(like: Any, cells: int, instead: Callable[..., Any]) -> Any:
     names = [f"cell{number}" for number in range(cells)]
     scope: dict[str, Any] = {}
     source = _DETOUR.format(cells=", ".join(names), kind=kind, verb=verb)
-    exec(compile(source, __file__, "exec", dont_inherit=True), scope)
+    exec(compile(source, _detour.__code__.co_filename, "exec", dont_inherit=True), scope)
     code = scope["outer"](*names).__code__
     objects = {"INSTEAD": instead, "HIDE_FRAME": patching.hide_frame}
-    return code.replace(co_consts=tuple(objects.get(one, one) for one in code.co_consts))
+    constants = tuple(objects.get(one, one) for one in code.co_consts)
+    return code.replace(co_consts=constants, co_name=like.co_name)

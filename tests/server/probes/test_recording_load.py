@@ -1,0 +1,85 @@
+"""A recording of requests keeps them apart, stays within its limits, and changes nothing."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from lib.targets import fetch, wait_for
+from support import needs_wake
+from web_servers import served
+
+pytestmark = needs_wake
+OWNERS = """
+[
+    [row.path, [one.params for one in row.queries],
+     [one.message for one in row.logs if one.logger == "shop"],
+     re.findall(r"title\\(number=(\\d+)", repr(row.timeline))]
+    for row in probe.requests()
+]"""
+
+
+@pytest.mark.parametrize("server", ["waitress", "gunicorn gevent", "uvicorn", "daphne"])
+def test_fifty_requests_at_once_each_have_their_own_events(server):
+    with served(server) as site, ThreadPoolExecutor(50) as clients:
+        site.value("probe.requests(trace=True)")
+        paths = [f"/books/{number}" for number in range(100, 200)]
+        assert {status for status, _ in clients.map(lambda p: fetch(site.port, p), paths)} == {200}
+        rows = site.value(OWNERS, "--max-output", "0")
+        assert sorted(rows) == [
+            [f"/books/{n}", [[n]], [f"looking up {n}"], [str(n)]] for n in range(100, 200)
+        ]
+
+
+def test_a_websocket_and_the_servers_log_are_as_without_us():
+    talk = """
+from websockets.sync.client import connect
+with connect("ws://127.0.0.1:{port}/socket", proxy=None) as socket:
+    socket.send("hello")
+    heard = socket.recv()
+heard"""
+    with served("uvicorn") as site:
+
+        def traceback_of_a_failure():
+            start = len(site.target.log)
+            fetch(site.port, "/fail")
+            wait_for(lambda: "ZeroDivisionError" in site.target.log[start:])
+            return re.findall(r"File .*", site.target.log[start:])
+
+        unrecorded = traceback_of_a_failure()
+        site.value("probe.requests()")
+        assert traceback_of_a_failure() == unrecorded
+        assert site.value(talk.format(port=site.port)) == "hello"
+        assert site.value("[row.path for row in probe.requests()]") == ["/fail"]
+
+
+def test_a_recording_is_bounded_and_expires():
+    with served("waitress") as site:
+        site.value("probe.requests()")
+        big = "x" * (2 << 20)
+        assert fetch(site.port, "/echo", "POST", body=big) == (200, big)
+        code = "r = probe.requests()[0]; [len(r.request_body), len(r.body), r.size, r.complete]"
+        assert site.value(code) == [1 << 20, 256 << 10, 2 << 20, False]
+        for _ in range(20):
+            fetch(site.port, "/echo", "POST", body=big)
+        assert site.value("len(probe.requests())") < 12
+        on_disk = sum(file.stat().st_size for file in site.repl.folder.glob("recorded/*/*"))
+        assert on_disk < 20 << 20
+        for _ in range(205):
+            fetch(site.port, "/ready")
+        listing = site("probe.requests(seconds=0.5)").out
+        assert "200 requests" in listing and "26 earlier requests dropped" in listing
+        assert len(listing.splitlines()) < 40
+        wait_for(lambda: site.value("Guard.__call__.__code__.co_name") == "__call__")
+
+
+def test_the_workers_of_an_app_share_its_ids_and_its_recording():
+    with served("gunicorn -b 127.0.0.1:{port} on_wsgi:application --workers 2") as site:
+        workers = wait_for(lambda: site.workers() if len(site.workers()) == 2 else None)
+        site.repl(workers[0], "probe.requests()")
+        assert "records again" in site.repl(workers[1], "1").err
+        with ThreadPoolExecutor(8) as clients:
+            list(clients.map(lambda _: fetch(site.port, "/stream"), range(24)))
+        code = "[[row.id, row.pid] for row in probe.requests()]"
+        rows = wait_for(lambda: len(found := site.repl.value(workers[0], code)) == 24 and found)
+        assert [number for number, _ in rows] == list(range(1, 25))
+        assert {pid for _, pid in rows} == set(workers)
