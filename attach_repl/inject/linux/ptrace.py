@@ -5,11 +5,12 @@ Whenever the tracer dies, the kernel lets the thread go on with the registers th
 
 from __future__ import annotations
 
+import _ctypes
+import _signal
 import _thread
-import ctypes
 import errno
 import os
-import signal
+import struct
 import time
 from collections.abc import Callable
 
@@ -17,7 +18,7 @@ from ...server.shared import proc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     T = TypeVar("T")
 
@@ -30,9 +31,34 @@ _EVENT_STOP = 128
 _ANY_THREAD = 0x40000000  # __WALL
 _PATIENCE = 0.2
 
-_Span = ctypes.c_size_t * 2  # struct iovec
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+_c: Any = _ctypes  # `ctypes` and `signal` import enough to add a tenth to a first call
+
+
+class _Word(_c._SimpleCData):  # type: ignore[misc]
+    _type_ = "l"
+
+
+class _Byte(_c._SimpleCData):  # type: ignore[misc]
+    _type_ = "B"
+
+
+class _Function(_c.CFuncPtr):  # type: ignore[misc]
+    _flags_ = _c.FUNCFLAG_CDECL | _c.FUNCFLAG_USE_ERRNO
+    _restype_ = _Word
+
+
+def _libc(name: str) -> Callable[..., int]:
+    """A function that takes and returns machine words."""
+    function = _Function(_c.dlsym(_c.dlopen(None, _c.RTLD_LOCAL), name))
+    return lambda *words: int(function(*map(_Word, words)))
+
+
+def _address(buffer: bytearray) -> int:
+    """The caller keeps the buffer alive."""
+    return int(_c.addressof(_Byte.from_buffer(buffer)))
+
+
+_ptrace, _syscall, _getsockopt = map(_libc, ("ptrace", "syscall", "getsockopt"))
 
 
 class Held:
@@ -41,30 +67,29 @@ class Held:
     def __init__(self, tid: int) -> None:
         self.tid = tid
 
-    def call(self, request: int, address: object = None, data: object = None) -> None:
-        if _libc.ptrace(request, self.tid, address, data) == -1:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    def call(self, request: int, address: int = 0, data: int = 0) -> None:
+        if _ptrace(request, self.tid, address, data) == -1:
+            raise OSError(_c.get_errno(), os.strerror(_c.get_errno()))
 
     def registers(self, size: int) -> bytes:
-        return self._register_set(_NT_PRSTATUS, size)
+        return self._transfer(_GETREGSET, _NT_PRSTATUS, bytearray(size))
 
     def set_registers(self, registers: bytes) -> None:
-        buffer = ctypes.create_string_buffer(registers, len(registers))
-        self.call(_SETREGSET, _NT_PRSTATUS, _Span(ctypes.addressof(buffer), len(buffer)))
+        self._transfer(_SETREGSET, _NT_PRSTATUS, bytearray(registers))
 
     def register_set(self, kind: int, size: int) -> bytes:
         """The first bytes of some other set of registers. Empty if this machine has none such."""
         try:
-            return self._register_set(kind, size)
+            return self._transfer(_GETREGSET, kind, bytearray(size))
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.ENODEV):
                 raise
             return b""
 
-    def _register_set(self, kind: int, size: int) -> bytes:
-        buffer = ctypes.create_string_buffer(size)
-        self.call(_GETREGSET, kind, _Span(ctypes.addressof(buffer), size))
-        return buffer.raw
+    def _transfer(self, request: int, kind: int, buffer: bytearray) -> bytes:
+        iovec = bytearray(struct.pack("PN", _address(buffer), len(buffer)))
+        self.call(request, kind, _address(iovec))
+        return bytes(buffer)
 
     def sleeps(self) -> int:
         """How often the thread has given up the processor. It need not be stopped for this."""
@@ -72,18 +97,19 @@ class Held:
 
     def signal_mask(self) -> int:
         """Bit 0 is for signal 1."""
-        mask = ctypes.c_uint64()
-        self.call(_GETSIGMASK, 8, ctypes.byref(mask))
-        return mask.value
+        mask = bytearray(8)
+        self.call(_GETSIGMASK, 8, _address(mask))
+        return int.from_bytes(mask, "little")
 
     def block_signals(self, mask: int, but: tuple[int, ...]) -> None:
         """Block all signals, and leave those few as they are in `mask`."""
         others = ~sum(1 << number - 1 for number in but)
-        self.call(_SETSIGMASK, 8, ctypes.byref(ctypes.c_uint64(mask | others)))
+        blocked = bytearray(((mask | others) % (1 << 64)).to_bytes(8, "little"))
+        self.call(_SETSIGMASK, 8, _address(blocked))
 
     def peek_int(self, address: int) -> int:
         """The 32 bits at that address. All ones if they cannot be read."""
-        return int(_libc.ptrace(_PEEK, self.tid, address, None)) & 0xFFFFFFFF
+        return _ptrace(_PEEK, self.tid, address, 0) & 0xFFFFFFFF
 
     def poke(self, address: int, data: bytes) -> None:
         """Writes whole words, to read-only memory too."""
@@ -101,17 +127,17 @@ def is_filtered() -> bool:
 
 def socket_option(pid: int, fd: int, option: int) -> bytes | None:
     """Read it through a copy of that process's descriptor. None if we cannot have one."""
-    pidfd = _libc.syscall(_PIDFD_OPEN, pid, 0)  # some builds of Python lack os.pidfd_open
+    pidfd = _syscall(_PIDFD_OPEN, pid, 0)  # some builds of Python lack os.pidfd_open
     if pidfd < 0:
         return None
-    copy = _libc.syscall(_PIDFD_GETFD, pidfd, fd, 0)
+    copy = _syscall(_PIDFD_GETFD, pidfd, fd, 0)
     os.close(pidfd)
     if copy < 0:
         return None
-    value, size = ctypes.create_string_buffer(16), ctypes.c_uint(16)
-    failed = _libc.getsockopt(copy, _SOL_SOCKET, option, value, ctypes.byref(size))
+    value, size = bytearray(16), bytearray(struct.pack("I", 16))
+    failed = _getsockopt(copy, _SOL_SOCKET, option, _address(value), _address(size)) & 0xFFFFFFFF
     os.close(copy)
-    return None if failed else value.raw
+    return None if failed else bytes(value)
 
 
 def holding(tid: int, action: Callable[[Held], T]) -> T | None:
@@ -130,13 +156,13 @@ def holding(tid: int, action: Callable[[Held], T]) -> T | None:
             outcome.append(error)
         done.release()
 
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, range(1, 32))
     try:
         done.acquire()
         _thread.start_new_thread(trace, ())
         done.acquire()
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
     if isinstance(result := outcome[0], BaseException):
         raise result
     return result
@@ -155,6 +181,6 @@ def _hold(thread: Held, action: Callable[[Held], T]) -> T | None:
         time.sleep(waited / 8)
     event, number = divmod(stop.si_status, 256)
     try:
-        return action(thread) if (event, number) == (_EVENT_STOP, signal.SIGTRAP) else None
+        return action(thread) if (event, number) == (_EVENT_STOP, _signal.SIGTRAP) else None
     finally:
-        thread.call(_DETACH, None, 0 if event else number)  # a signal that came first goes on
+        thread.call(_DETACH, 0, 0 if event else number)  # a signal that came first goes on
