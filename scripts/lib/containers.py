@@ -163,6 +163,7 @@ class Engine:
             runtime = "runc"
             cgroup_manager = "cgroupfs"
             events_logger = "none"
+            exit_command_delay = 3
             lock_type = "file"
             tmp_dir = "{self.folder}/tmp"
             [network]
@@ -237,6 +238,16 @@ class Engine:
         self("rm", "--all", "--force", "--time", "0")
         for file in self.folder.glob("**/tmp/pause.pid"):  # it holds a rootless engine's namespaces
             os.kill(int(file.read_text()), signal.SIGKILL)
+        # After an exec through the service, a monitor stays for `exit_command_delay`, and then
+        # writes in our folder.
+        wait_for(lambda: not self._has_monitors(), "Podman's monitors to end", 60)
+
+    def _has_monitors(self) -> bool:
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if os.fsencode(f"{self.folder}/store") in file.read_bytes():
+                    return True
+        return False
 
 
 @contextlib.contextmanager
