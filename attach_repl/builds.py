@@ -19,8 +19,10 @@ from .errors import Failure, Kind
 from .state import Folder
 
 _SOURCE = os.path.dirname(os.path.abspath(__file__)) + "/server"
+_IS_CHECKOUT = "-packages/" not in _SOURCE  # where any one file may have been edited
 _KEPT_FOR = 24 * 3600
 _build = ""  # as this process first found it
+_is_checked = False  # against every file
 
 
 def current(folder: Folder) -> str:
@@ -28,13 +30,12 @@ def current(folder: Folder) -> str:
     global _build
     if not _build:
         try:
-            _build = os.readlink(_link(folder))
+            _build = os.readlink(_link(folder, thorough=_IS_CHECKOUT))
         except OSError:
-            _build = digest()
             try:
                 install(folder)
             except Failure:  # the copy is needed only by an attach, which will say why
-                pass
+                _build = digest()
     return _build
 
 
@@ -44,27 +45,45 @@ def digest() -> str:
 
 
 def install(folder: Folder) -> str:
-    """Make sure that the copy is there, and return its path."""
-    global _build
+    """Make sure that the copy is there, and return its path.
+
+    A client that lives long stays with its first copy, which fits the code that it has loaded.
+    """
+    global _build, _is_checked
     folder.create()
-    path = f"{folder.root}/servers/{current(folder)}"
+    servers = f"{folder.root}/servers"
     try:
-        if not os.path.isdir(path):
-            sources = _read_sources()
-            if not sources:
-                raise Failure(Kind.ATTACH, "attach-repl was uninstalled. Install it again.")
-            _build = _digest(sources)  # which an upgrade may have changed since
-            path = f"{folder.root}/servers/{_build}"
-            _copy(folder, sources, path)
+        if not (_is_checked and os.path.isdir(f"{servers}/{_build}")):
+            thorough = _link(folder, thorough=True)
+            if os.path.isdir(thorough):
+                _build = os.readlink(thorough)
+            else:
+                _build = _copy_sources(folder, servers)
+            for link in {thorough, _link(folder, thorough=_IS_CHECKOUT)}:
+                _point(folder, link, _build)
+            _is_checked = True
         with folder:
-            os.utime(path)  # for `prune`
-            if not os.path.islink(link := _link(folder)) and digest() == _build:
-                os.symlink(_build, link)
-    except FileExistsError:  # another client made the link
-        pass
+            os.utime(f"{servers}/{_build}")  # for `prune`
     except OSError as error:
         raise folder.cannot_write(error) from None
-    return path
+    return f"{servers}/{_build}"
+
+
+def _copy_sources(folder: Folder, servers: str) -> str:
+    sources = _read_sources()
+    if not sources:
+        raise Failure(Kind.ATTACH, "attach-repl was uninstalled. Install it again.")
+    build = _digest(sources)
+    if not os.path.isdir(f"{servers}/{build}"):
+        _copy(folder, sources, f"{servers}/{build}")
+    return build
+
+
+def _point(folder: Folder, link: str, build: str) -> None:
+    if not (os.path.islink(link) and os.readlink(link) == build):
+        with folder:
+            os.symlink(build, draft := f"{link}.{os.urandom(4).hex()}")
+            os.rename(draft, link)
 
 
 def prune(folder: Folder) -> None:
@@ -107,8 +126,12 @@ def _source_files() -> list[os.DirEntry[str]]:
     return files
 
 
-def _link(folder: Folder) -> str:
-    states = map(os.DirEntry.stat, _source_files())
+def _link(folder: Folder, thorough: bool) -> str:
+    """Unless `thorough`, it looks at one file, since an installer replaces them all."""
+    if thorough:
+        states = [entry.stat() for entry in _source_files()]
+    else:
+        states = [os.stat(f"{_SOURCE}/shared/protocol.py")]
     stamp = hash(frozenset((one.st_ino, one.st_size, one.st_ctime_ns) for one in states))
     return f"{folder.root}/servers/at-{abs(stamp):x}"
 

@@ -9,7 +9,6 @@ from ..client.call import Client
 from ..errors import Failure, Kind
 from ..server.shared import protocol
 from .terminal.output import Printer, width
-from .terminal.progress import show_attaching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +34,10 @@ def run(arguments: Arguments) -> int:
         from . import prompt
 
         return prompt.run(arguments)
-    show_attaching(client)
+    if os.isatty(2):
+        from .terminal.progress import show_attaching
+
+        show_attaching(client)
     code = pasted.clean(pasted.decode(_read(words, arguments.file)))
     printer = Printer(arguments.json)
     options = arguments.options().replace(width=width())
