@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from lib import toolchain
 from lib.targets import free_port
 from support import APPS, COMMAND, need
@@ -13,15 +14,17 @@ from support import APPS, COMMAND, need
 from attach_repl.server.shared.catalog import PROBES
 
 PAGE = Path(__file__).parents[1] / "docs" / "recipes.md"
+ON_SERVERS, _, ON_SCRIPTS = PAGE.read_text().partition("\n## Scripts\n")
 # Times, durations, addresses and seconds left vary, and so do the lines of Django itself.
 VARYING = r"\d\d:\d\d:\d\d|\d+\.\d+(?= )|0x[0-9a-f]+|\b3[56]\d\d\b|\d+(?= s more)|django/\S+"
 # What a timeline says of its time, and which repeat was the slowest, depend on the machine's load.
 BY_LOAD = r"  #\d+|  \(\d+ ms itself.*?\)|.*outside the project's functions\n"
+FIGURES = r"(?<![:\d])\d[\d.,]*( [kMG]?B\b)?"  # all but the numbers of lines
 
 
-def recipes():
+def recipes(text):
     """Each command, and the output that the page shows for it."""
-    for block in re.findall(r"```console\n(.*?)```", PAGE.read_text(), re.DOTALL):
+    for block in re.findall(r"```console\n(.*?)```", text, re.DOTALL):
         for command, output in re.findall(r"\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", block):
             yield command.replace("\n> ", "\n"), output
 
@@ -34,7 +37,7 @@ def steady(text):
 
 
 def test_every_probe_has_a_recipe():
-    commands = "".join(command for command, _ in recipes())
+    commands = "".join(command for command, _ in recipes(PAGE.read_text()))
     assert [name for name in PROBES if f"probe.{name}(" not in commands] == []
 
 
@@ -49,7 +52,7 @@ def test_the_page_shows_what_its_commands_print(serve, start, scratch, repl):
     curl = Path(need(toolchain.program, "curl"))
     path = os.pathsep.join([str(COMMAND.parent), str(curl.parent), os.environ["PATH"]])
     ports = {":8000": f":{django.port}", ":8001": f":{port}"}
-    for command, shown in recipes():
+    for command, shown in recipes(ON_SERVERS):
         done = subprocess.run(
             ["sh", "-c", re.sub(":800[01]", lambda found: ports[found[0]], command)],
             cwd=django.cwd,
@@ -60,3 +63,23 @@ def test_the_page_shows_what_its_commands_print(serve, start, scratch, repl):
         )
         assert (done.returncode, done.stderr) == (0, ""), command
         assert steady(done.stdout) == steady(shown), command
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (APPS / "probe_scripts").iterdir()))
+def test_the_recipes_for_scripts(start, project, repl, name):
+    def without_figures(text):
+        return [line.split() for line in re.sub(FIGURES, "#", text).splitlines()]
+
+    folder = shutil.copytree(APPS / "probe_scripts" / name, project / name)
+    python = need(toolchain.environment, "inside", "3.13") / "python"
+    target = start(python, f"{name}.py", cwd=folder)
+    target.wait_for_log("ready\n")
+    mine = [one for one in recipes(ON_SCRIPTS) if one[0].startswith(f"attach-repl ./{name} ")]
+    assert mine
+    environ = {**repl.environ, "PATH": os.pathsep.join([str(COMMAND.parent), os.defpath])}
+    for command, shown in mine:
+        output = subprocess.run(
+            ["sh", "-c", f"exec 2>&1\n{command}"], cwd=project, env=environ, capture_output=True
+        ).stdout.decode()
+        assert without_figures(output) == without_figures(shown), output
+    assert target.log == "ready\n"

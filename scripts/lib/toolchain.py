@@ -215,7 +215,7 @@ def prepare() -> None:
     wanted += [(musl.idle, loop) for loop in LOOPS]
     wanted += [(environment, "web"), (environment, "wagtail", "3.13")]
     wanted += [(environment, name, "3.12") for name in ("oldest", "oldest_fastapi", "prefect")]
-    wanted += [(environment, "calibreweb", "3.11")]
+    wanted += [(environment, "calibreweb", "3.11"), (environment, "inside", "3.13")]
     for get, *arguments in wanted:
         with contextlib.suppress(Missing):
             get(*arguments)

@@ -8,7 +8,8 @@ scope sees the app as it is now, and an assignment stays in the namespace. The o
 3. `probe`, and the live application for `app`;
 4. what the project's loaded modules define, and those modules;
 5. any loaded module, then what the project's modules import;
-6. what a framework knows (its models, say), a launcher's globals, and a project's submodule.
+6. what a framework knows (its models, say), a launcher's globals, and a project's submodule;
+7. a local variable of a project's function that the main thread is in.
 """
 
 from __future__ import annotations
@@ -121,7 +122,7 @@ def _main_alias() -> str:
 
 
 def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
-    """Rows 3 to 6, each as late as possible."""
+    """Rows 3 to 7, each as late as possible."""
     if name in PROVIDED:
         yield {name: PROVIDED[name]()}
     modules = app.own_modules()
@@ -137,6 +138,9 @@ def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
     yield from adapters.collect(lambda adapter: adapter.lookup(name))
     yield {name: main[name]} if name in main else {}
     yield {where: sys.modules[where] for where in modules if where.endswith(f".{name}")}
+    from . import running
+
+    yield running.look_up(name)
 
 
 _apps: list[object] = []
@@ -212,6 +216,14 @@ def shadowed(scope: dict[str, Any], known: set[str]) -> Iterator[str]:
                         f"To change that, write `{_reach(where)}.{name} = ...`."
                     )
                 break
+        else:
+            from . import running
+
+            if spelling := running.way_to_assign(name, value):
+                yield (
+                    f"`{name}` is now your own variable; the app's local is unchanged. "
+                    f"To change that, write `{spelling} = ...`."
+                )
 
 
 def _reach(module: str) -> str:

@@ -7,7 +7,7 @@ import sys
 from ..inspect import app
 from ..inspect.tracebacks import frames
 from ..runtime import threads
-from . import names
+from . import names, running
 
 
 def suggest(error: BaseException) -> str:
@@ -30,7 +30,9 @@ def suggest(error: BaseException) -> str:
         return ""
     if name == "_":
         return ". `_` is the last value of a session: use --session NAME"
-    close = _closest(name, names.visible(found[-1][0].f_globals))
+    if elsewhere := running.way_to_reach(name):
+        return f". {elsewhere}"
+    close = _closest(name, names.visible(found[-1][0].f_globals) | running.names())
     if close:
         return f". Did you mean {close!r}?"
     if name in sys.stdlib_module_names:

@@ -12,7 +12,8 @@ import time
 
 from ..inspect import codeflags, tracebacks, values
 from ..inspect.attributes import bases, class_name, stored
-from ..runtime import faults
+from ..inspect.running import variables
+from ..runtime import atomic, faults
 from ..shared.text import cut
 from . import copies, sites
 from .timeline import EVENT_BYTES, LIMITS, Event, current
@@ -130,6 +131,8 @@ def _innermost_variables(every: list[tuple[FrameType, int]]) -> dict[str, Any]:
     if not frames or not frames[-1].f_code.co_flags & codeflags.OPTIMIZED:
         scope = frames[-1].f_locals if frames else {}
         return {name: value for name, value in list(scope.items()) if name[:2] != "__"}
+    if not atomic.has_gil():  # the exception may come from a thread that still runs that frame
+        return variables.read(frames[-1])
     return dict(frames[-1].f_locals)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _Module = type(sys)
 _module_dict = vars(_Module)["__dict__"].__get__
 _LIBRARIES = ("/site-packages/", "/dist-packages/")
+_MOST_REFERENTS = 30  # `gc.get_referrers` compares each reference on the heap with each of them
 STDLIB = "/python{}.{}{}/".format(*sys.version_info[:2], "t" if "t" in sys.abiflags else "")
 
 
@@ -87,17 +88,40 @@ def subclasses(cls: type) -> list[type]:
     return list(found.values())
 
 
-def instances(cls: type) -> list[Any]:
-    """The live instances of a class written in Python.
-
-    `gc.get_objects` would hand us tuples that another thread is still building, which makes that
-    thread fail, and `isinstance` would evaluate lazy objects.
-    """
-    found = [one for one in gc.get_referrers(*subclasses(cls)) if issubclass(type(one), cls)]
+def instances(*bases: type) -> list[Any]:
+    """The live instances of classes written in Python. `isinstance` would evaluate lazy objects."""
+    classes = {id(cls): cls for base in bases for cls in subclasses(base)}
+    if len(classes) > _MOST_REFERENTS and "t" not in sys.abiflags:
+        found = of_exact_types(list(classes.values()))
+    else:
+        found = [one for one in gc.get_referrers(*classes.values()) if id(type(one)) in classes]
     if gc.get_freeze_count():  # which hides objects from the collector
         named = (one for scope in own_modules().values() for one in list(scope.values()))
-        found += [one for one in named if issubclass(type(one), cls)]
-    return list({id(one): one for one in found}.values())
+        hidden = {id(one): one for one in named if id(type(one)) in classes}
+        for one in found if hidden else ():
+            hidden.pop(id(one), None)
+        found += hidden.values()
+    return found
+
+
+def of_exact_types(classes: list[type]) -> list[Any]:
+    """The instances that the collector tracks, of built-in classes too. It needs the GIL.
+
+    The list from `gc.get_objects` holds tuples that other threads are still building, and they fail
+    if they go on while it lives. So it is made, read and dropped at one instant.
+    """
+    import itertools
+
+    from ..runtime import atomic
+
+    heap: list[list[object]] = []
+    objects, again = (itertools.chain.from_iterable(heap) for _ in range(2))
+    is_wanted = map(set(map(id, classes)).__contains__, map(id, map(type, again)))
+    return atomic.at_once(
+        filter(None, map(heap.append, atomic.later(gc.get_objects))),
+        itertools.compress(objects, is_wanted),
+        filter(None, atomic.later(heap.clear)),
+    )
 
 
 def submodule(name: str) -> Any:

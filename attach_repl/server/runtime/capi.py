@@ -35,6 +35,18 @@ class _Getter(_c.CFuncPtr):  # type: ignore[misc]
     _restype_ = _Word
 
 
+class _Object(_c._SimpleCData):  # type: ignore[misc]
+    _type_ = "O"
+
+
+class _Words(_c._Pointer):  # type: ignore[misc]
+    _type_ = _Word
+
+
+class _Objects(_c._Pointer):  # type: ignore[misc]
+    _type_ = _Object
+
+
 def _address(name: str) -> int:
     return int(_c.dlsym(_c.dlopen(None, _c.RTLD_LOCAL), name))
 
@@ -80,3 +92,24 @@ def test_on_main_thread(immortal: object) -> bool:
 def type_modified(cls: type) -> None:
     """Tell the method caches that a class's dict has been changed behind their back."""
     _Function(_address("PyType_Modified"))(id(cls), None)
+
+
+def world_switch(stop: bool) -> Iterator[int]:
+    """With no GIL: stops or restarts all other threads when it is iterated. These must pair up."""
+    name = "_PyEval_StopTheWorld" if stop else "_PyEval_StartTheWorld"
+    interpreter = _Getter(_address("PyInterpreterState_Get"))()
+    return map(_Function(_address(name)), [interpreter], [None])
+
+
+def pointer_at(address: int, of_objects: bool) -> Any:
+    """The pointer that is stored there, to an array of objects or of plain words."""
+    return (_Objects if of_objects else _Words).from_address(address)
+
+
+def pointer_to(address: int, of_objects: bool) -> Any:
+    return (_Objects if of_objects else _Words).from_buffer_copy(_Word(address))
+
+
+def count_reference(address: int | None, step: int) -> None:
+    """Add one to the reference count of the object there, or take one off. None is no object."""
+    _Function(_address("Py_IncRef" if step > 0 else "Py_DecRef"))(address, None)

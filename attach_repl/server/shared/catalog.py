@@ -76,6 +76,13 @@ PROBES = {
         "What does a request pass through?",
         "probe.middleware()",
     ),
+    "frame": Entry(
+        "state.frame",
+        "probe.frame(name)",
+        "Read or set a running function's locals.",
+        'probe.frame("main").lr = 0.1',
+        reads_only=True,
+    ),
     "threads": Entry(
         "state.activity",
         "probe.threads()",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import time
 
 from ...events import copies
 from ...inspect import tracebacks
 from ...inspect.frames import is_apps
+from ...inspect.running.variables import for_the_user
 from ...inspect.values import snapshot
 from ...shared.text import cut
 from ..results import Row, masked, printed
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ...events.exceptions import Raised
 
 _FRAMES = 10
-_HAS_GIL = "t" not in sys.abiflags
 
 
 class Failure(Row):
@@ -64,8 +63,7 @@ class Failure(Row):
         if event.caught_at:
             lines.append(f"  caught in {event.caught_at[2]}")
         frames = [frame for frame, _ in every if is_apps(frame)] or [f for f, _ in every[-1:]]
-        if event.caught_at and not _HAS_GIL:
-            frames = frames[1:]  # the one that caught it may still run, and cannot be read safely
+        frames = for_the_user(frames)  # the one that caught it may still run
         live = copied if variables is None else variables
         self.live(exception=error, frames=frames, locals=live, _text=printed(lines))
 

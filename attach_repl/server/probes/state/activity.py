@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...inspect import app, source
 from ...inspect.errors import ProbeError
 from ...inspect.frames import is_apps, place
+from ...inspect.running import variables
 from ...runtime import threads as process
 from ...shared.text import counted, cut
 from ..results import Row, Table
@@ -36,7 +37,7 @@ def _row(frames: list[FrameType], files: source.Files, **fields: object) -> Row:
         row["line"] = cut(files.line(file, number, frame.f_builtins), 200)
         if frame is not frames[-1] or not own:
             row["inside"] = f"{frames[-1].f_globals.get('__name__')}.{_name(frames[-1])}"
-    return row.live(frames=frames)
+    return row.live(frames=variables.for_the_user(frames))
 
 
 def _check_readable(call: str) -> None:

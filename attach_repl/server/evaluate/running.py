@@ -1,0 +1,72 @@
+"""Bare names that are local variables of the app's running functions."""
+
+from __future__ import annotations
+
+from ..inspect import codeflags
+from ..inspect.frames import place
+from ..inspect.running import stacks, variables
+from ..runtime import control, threads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def _having(name: str, calls: list[stacks.Call]) -> list[stacks.Call]:
+    """The project's functions with such a variable, innermost first."""
+    return [
+        call
+        for call in reversed(calls)
+        if call.code.co_flags & codeflags.OPTIMIZED and name in variables.names(call.code)
+        if call.is_projects
+    ]
+
+
+def _in_main_thread(name: str) -> list[stacks.Call]:
+    return _having(name, stacks.of_main_thread()) if threads.stacks_are_readable() else []
+
+
+def _spelling(call: stacks.Call, name: str, selector: str = "") -> str:
+    return f"probe.frame({call.code.co_name!r}{selector and ', '}{selector}).{name}"
+
+
+def look_up(name: str) -> dict[str, Any]:
+    """The main thread's variable of that name, if it has one."""
+    scopes = [(call, variables.read(call.frame)) for call in _in_main_thread(name)]
+    found = [(call, scope[name]) for call, scope in scopes if name in scope]
+    if not found:
+        return {}
+    call, value = found[0]
+    note = f"`{name}` is a local of {call.code.co_name}() in {place(call.code.co_filename)}."
+    others = [one for one, held in found if held is not value and one.code is not call.code]
+    control.note(f"{note} Another is `{_spelling(others[0], name)}`." if others else note)
+    return {name: value}
+
+
+def names() -> set[str]:
+    calls = stacks.of_main_thread() if threads.stacks_are_readable() else []
+    return {name for call in calls if call.is_projects for name in variables.names(call.code)}
+
+
+def way_to_assign(name: str, value: object) -> str:
+    """How to spell the main thread's variable of that name; empty unless it has another value."""
+    for call in _in_main_thread(name):
+        if variables.read(call.frame).get(name, value) is not value:
+            return _spelling(call, name)
+    return ""
+
+
+def way_to_reach(name: str) -> str:
+    """For a NameError: where such a variable is; empty if nowhere."""
+    every = stacks.of_all() if threads.stacks_are_readable() else []
+    found = [(stack, calls[0]) for stack in every if (calls := _having(name, stack.calls))]
+    for stack, call in found[:100]:
+        if name in variables.read(call.frame):
+            alike = [other for other, one in found if one.code.co_name == call.code.co_name]
+            spelling = _spelling(call, name, stack.selector(alike) if alike[1:] else "")
+            where = f"{call.code.co_name}() in the {stack.kind} {stack.name!r}"
+            more = f", and in {len(found) - 1:,} more" if found[1:] else ""
+            return f"It is a local of {where}{more}: write `{spelling}`"
+    if found:
+        return f"It is a local of {found[0][1].code.co_name}(), and has no value just now"
+    return ""

@@ -1,0 +1,57 @@
+"""Look at what other threads are changing, with none of them running meanwhile."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
+
+
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def later(function: Callable[..., T], *arguments: object) -> Iterator[T]:
+    """A call of a C function, as a step for `at_once`."""
+    return itertools.starmap(function, [arguments])
+
+
+def at_once(*steps: Iterable[Any]) -> list[Any]:
+    """All that these iterators give, at one instant. They must be made of C calls alone.
+
+    One C call drains them, so the GIL is never given up. Before 3.12 an allocation could start a
+    collection, which runs Python code, so the collector is off for that long. With no GIL we stop
+    the world, which leaves each thread at a place where it would have given the GIL up. Then no
+    step may stop the world itself, as `sys._current_frames` and the `gc` functions do.
+    """
+    begin: Iterable[object] = ()
+    end: Iterable[object] = ()
+    if not has_gil():
+        from . import capi
+
+        begin, end = capi.world_switch(stop=True), capi.world_switch(stop=False)
+    elif sys.version_info < (3, 12) and gc.isenabled():
+        begin, end = later(gc.disable), later(gc.enable)
+    else:
+        return list(itertools.chain(*steps))
+    found: list[Any] = []
+    try:
+        found.extend(itertools.chain(begin, *steps, end))
+    except BaseException:
+        if found:
+            list(end)  # which does nothing if it has run
+        raise
+    del found[0], found[-1]
+    return found
+
+
+def attribute(owner: object, name: str) -> Any:
+    """An attribute of a frame, a generator or a greenlet that may be running. None if absent."""
+    return at_once(later(getattr, owner, name, None))[0]
