@@ -16,6 +16,7 @@ from unittest import mock
 import psutil
 
 from . import containers, idle_target, toolchain
+from .bench_recording import recording, recording_memory
 from .bench_tools import Bench, NoAnswer, Tool, interleaved
 from .denying import WITHOUT_PTRACE
 from .targets import Target, fetch, free_port
@@ -344,6 +345,8 @@ ROWS = [
     throughput,
     big_list,
     many_processes,
+    recording,
+    recording_memory,
     hook,
     idle_states,
 ]

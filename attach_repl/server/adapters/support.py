@@ -10,3 +10,6 @@ LOG_LINES = (
     r"Exception on (?P<url>/.*) \[(?P<method>[A-Z]+)\]",  # Flask
     r"(?:Error|Found|Request|Forbidden|Unauthorized|Allowed): (?P<url>/\S*)",  # Django
 )
+
+# Libraries of caches that `probe.cache` cannot list. It names those that the app has loaded.
+OTHER_CACHES = ("aiocache", "cachetools", "cashews", "diskcache", "dogpile.cache", "fastapi_cache")

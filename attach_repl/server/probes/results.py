@@ -21,8 +21,9 @@ _GAP = "  "
 _CODE = ("line", "sql", "source")  # columns in which `key = x` is no credential
 _PLACES = ("at", "caller", "view", "file")
 _BREAKS = re.compile(r"\r?\n|[\t\u2028\u2029]")
-# `"name": "value"`, as in JSON or a dict's repr. A cut may have taken the last quote.
-_QUOTED_PAIR = re.compile(r"""(["']([\w.-]{1,80})["']: ?)b?(["'])(?:\\.|(?!\3).)*\3?""")
+# `"name": "value"` as in JSON or a dict's repr, or `"name" value="value"` as in an HTML form. A cut
+# may have taken the last quote.
+_QUOTED_PAIR = re.compile(r"""(["']([\w.-]{1,80})["'](?:: ?| value=))b?(["'])(?:\\.|(?!\3).)*\3?""")
 
 
 class Row(dict[str, "Any"]):

@@ -50,14 +50,14 @@ def remove(folder: bytes, older_than: float = float("inf")) -> None:
     try:
         for name in names_in(folder):
             path = b"%s/%s" % (folder, name)
-            if min(posix.lstat(path).st_mtime, _begun(name)) < older_than:
+            if min(posix.lstat(path).st_mtime, begun(name)) < older_than:
                 unix.remove(path)
         posix.rmdir(folder)
     except OSError:  # it is in use, or another process has removed it
         pass
 
 
-def _begun(name: bytes) -> float:
+def begun(name: bytes) -> float:
     """A file that is appended to has the time of its first record at the end of its name."""
     stamp = name.removesuffix(b".jsonl").rpartition(b"-")[2]
     return int(stamp) / 1e9 if stamp.isdigit() else float("inf")

@@ -57,8 +57,8 @@ def echo(request):
 
 
 def fail(request):
-    unread = Permission.objects.all()
-    return shop.fail() or unread
+    first = second = third = Permission.objects.all()  # the debug page shows each
+    return shop.fail() or [first, second, third]
 
 
 def apologise(error, context):

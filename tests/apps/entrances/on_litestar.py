@@ -3,7 +3,11 @@ from guarding import guard
 from litestar import Litestar, Request, get, post, route
 
 
-@get(["/ready", "/private"])
+def guarding(app):
+    return guard(app)
+
+
+@get(["/ready", "/private"], middleware=[guarding])
 async def ready() -> str:
     return "ready"
 
@@ -23,4 +27,4 @@ async def fail() -> str:
     return shop.fail()
 
 
-app = Litestar([ready, book, echo, fail], middleware=[lambda app: guard(app)])
+app = Litestar([ready, book, echo, fail])

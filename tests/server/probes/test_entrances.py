@@ -40,6 +40,7 @@ def test_a_probe_gets_what_a_real_client_gets(site):
 sent = [probe.request(path, how, data=body, headers=more) for how, path, body, more in {REQUESTS}]
 [[one.status, one.body] for one in sent]"""
     assert site.value(code) == real
+    assert site.value('probe.request("/books/7").queries.total') == 1
     assert site.name == "werkzeug" or real[1] == [401, "who are you?"]
 
 
@@ -58,7 +59,7 @@ def test_a_real_url_finds_its_route(site):
     assert "/books/7/8 goes to no view" in site('probe.routes("/books/7/8")').out
     assert [one["methods"] for one in site.value('probe.routes("/echo")')] in ([["POST"]], [[]])
     names = " ".join(layer["name"].lower() for layer in site.value("probe.middleware()"))
-    assert site.name in ("werkzeug", "tornado", "uvloop litestar") or "guard" in names
+    assert site.name in ("werkzeug", "tornado") or "guard" in names
 
 
 def raw_answers(site):
@@ -167,6 +168,29 @@ def test_rest_framework_and_channels(site):
 
 
 @on("daphne")
+def test_an_error_in_a_consumer_and_escape_codes_in_a_query(site):
+    site.value("probe.errors()")
+    code = f"""
+import contextlib, websockets.sync.client as client
+with client.connect("ws://127.0.0.1:{site.port}/chat/lobby", proxy=None) as chat:
+    chat.send("")
+    with contextlib.suppress(Exception): chat.recv()
+"""
+    assert site(code).code == 0
+    assert [one["at"] for one in site.value("probe.errors()")] == ["shop.py:21"]
+    with socket.create_connection(("127.0.0.1", site.port), 20) as connection:
+        connection.sendall(b"GET /fail?q=\x1b[2J HTTP/1.0\r\nHost: localhost\r\n\r\n")
+        connection.recv(1)
+    assert "\x1b" not in site("probe.errors(stop=True)").out
+
+
+@on("daphne")
+def test_djangos_debug_page_is_no_n_plus_one(site):
+    flags = site.value('[query.n_plus_one for query in probe.request("/fail").queries]')
+    assert len(flags) >= 3 and not any(flags)
+
+
+@on("daphne")
 def test_a_page_prints_as_its_text(site):
     printed = site('probe.request("/nowhere")').out
     assert "title: Page not found at /nowhere" in printed and "<" not in printed.split("Django")[0]
@@ -189,6 +213,22 @@ def test_a_framework_that_we_do_not_know_is_not_said_to_be_empty(serve, repl):
     assert "cannot see inside plain.application" in repl(target, "probe.routes()").err
     assert "cannot see inside plain.application" in repl(target, "probe.middleware()").out
     assert repl.value(target, 'probe.request("/").body') == "1"
+
+
+def test_fastapi_dev(serve, repl):
+    server = serve("fastapi", "fastapi dev --port {port}")
+    assert (
+        "Only a worker that has had a call"
+        in repl(server, "probe.requests(); probe.requests()").out
+    )
+    page = server.get("/ready")
+    code = '[one.body for one in (probe.requests()[0], probe.replay(1), probe.request("/ready"))]'
+    assert repl.value(server, code) == [page] * 3
+
+
+def test_a_cache_that_we_cannot_list_is_named(script, repl):
+    app = script("import sys; sys.modules['diskcache'] = sys; print('ready'); input()")
+    assert "cannot see into the caches of diskcache" in repl(app, "probe.cache()").err
 
 
 def test_uwsgi_which_holds_its_app_in_c(start, project, repl):

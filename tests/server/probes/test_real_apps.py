@@ -117,7 +117,9 @@ def test_wagtail(start, project, repl):
     requests.append(("GET", "/admin/pages/3/", None, admin))
     logged = re.compile(r"^\(\d+\.\d+\) ", re.MULTILINE)
     worker = check(server, repl, requests, lambda: len(logged.findall(server.log)))
-    assert repl.value(worker, 'probe.request("/admin/pages/", user="ada").status') == 200
+    printed = repl(worker, 'probe.request("/admin/pages/", user="ada")').out
+    assert printed.startswith("=> 200 for") and "title: Exploring" in printed
+    assert "These are the slowest" in printed and len(printed.splitlines()) < 40
     route = repl.value(worker, 'probe.routes("/api/v2/pages/3/")[0]')
     assert (route["view"], route["arguments"]) == (
         "wagtail.api.v2.views.PagesAPIViewSet",

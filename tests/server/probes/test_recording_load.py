@@ -4,7 +4,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from lib.targets import fetch, wait_for
+from lib import toolchain
+from lib.targets import fetch, free_port, wait_for
 from support import needs_wake
 from web_servers import served
 
@@ -83,3 +84,38 @@ def test_the_workers_of_an_app_share_its_ids_and_its_recording():
         rows = wait_for(lambda: len(found := site.repl.value(workers[0], code)) == 24 and found)
         assert [number for number, _ in rows] == list(range(1, 25))
         assert {pid for _, pid in rows} == set(workers)
+
+
+CLOSURES = """
+import asyncio, inspect, threading
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+WSGIRequestHandler.log_message = lambda *_: None
+
+def make(greeting, count=0):
+    def application(environ, start_response, ending=b"!"):
+        nonlocal count
+        count += 1
+        start_response("200 OK", [])
+        yield b"%s %d" % (greeting, count)
+        yield ending
+    return application
+
+application = make(b"hello")
+looks = lambda: [application.__code__, vars(application).copy(), inspect.signature(application)]
+before = looks()
+server = make_server("127.0.0.1", PORT, application)
+print("ready")
+server.serve_forever()
+"""
+
+
+@pytest.mark.parametrize("version", toolchain.VERSIONS)
+def test_an_app_that_is_a_closure_and_a_generator(script, repl, version):
+    port = free_port()
+    app = script(CLOSURES.replace("PORT", str(port)), version, port=port)
+    assert repl.value(app, "probe.requests(trace='lines'); looks()[2] == before[2]") is True
+    assert [app.get(), app.get()] == ["hello 1!", "hello 2!"]
+    code = "[r := probe.requests()[0]] and [r.body, 'count += 1' in repr(r), probe.replay(1).body]"
+    assert repl.value(app, code) == ["hello 1!", True, "hello 3!"]
+    assert repl("detach", app).code == 0
+    assert app.get() == "hello 4!" and repl.value(app, "looks() == before") is True

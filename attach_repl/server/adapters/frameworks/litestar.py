@@ -37,24 +37,36 @@ class Litestar(Adapter):
 
     def routes(self) -> Iterator[Route]:
         for one in self.applications():
-            for route in one.routes:
-                for handler in getattr(route, "route_handlers", None) or [route.route_handler]:
-                    if handler.handler_name != "options_handler":  # which Litestar adds itself
-                        yield _route(one, route, handler)
+            yield from (_route(one, route, handler) for route, handler in _handlers(one))
 
     def middleware(self) -> Iterator[Layer]:
-        """Each route has a stack of its own. This is the part that all of them have."""
+        """Each route has a stack of its own. First comes the part that all of them have."""
         for one in self.applications():
             for layer in middleware_from(one.asgi_handler, _is_router):
                 yield "middleware", layer
             for layer in one.middleware:
-                yield "middleware", stored(layer).get("middleware", layer)  # in a DefineMiddleware
+                yield "middleware", _defined(layer)
             for option in ("allowed_hosts", "compression_config", "csrf_config"):
                 if (config := getattr(one, option)) is not None:
                     yield option, config
+            for route, handler in _handlers(one):
+                for layer in handler.resolve_middleware()[::-1][len(one.middleware) :]:
+                    yield f"middleware of {route.path}", _defined(layer)
 
 
 ADAPTER = Litestar()
+
+
+def _handlers(application: Any) -> Iterator[tuple[Any, Any]]:
+    for route in application.routes:
+        for handler in getattr(route, "route_handlers", None) or [route.route_handler]:
+            if handler.handler_name != "options_handler":  # which Litestar adds itself
+                yield route, handler
+
+
+def _defined(layer: object) -> object:
+    """It may be in a `DefineMiddleware`, with its arguments."""
+    return stored(layer).get("middleware", layer)
 
 
 def _is_router(layer: object) -> bool:

@@ -12,6 +12,7 @@ from ...inspect import app
 from ...inspect.attributes import Function, stored
 from ...inspect.values import show, snapshot
 from ...inspect.wrappers import layers, true_name
+from ...runtime import control
 from ...shared.text import counted, cut, indented
 from ..results import Row, lay_out, printed
 
@@ -132,6 +133,8 @@ def cache(match: str = "") -> Caches:
     `match` keeps the keys that have that text, or all of a cache that has it in its name.
     """
     rows = Caches()
+    if others := ", ".join(filter(app.loaded, support.OTHER_CACHES)):
+        control.note(f"we cannot see into the caches of {others}; probe.instances finds them.")
     for name, backend, read in [*adapters.collect(lambda adapter: adapter.caches()), *_functions()]:
         listing = Listing("" if match in name else match)
         count = None

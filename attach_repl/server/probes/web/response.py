@@ -6,7 +6,8 @@ import json
 
 from ...inspect.errors import ProbeError
 from ...shared.text import counted, cut
-from ..results import Row, masked, printed
+from ..calls.sql import short
+from ..results import Row, lay_out, masked, printed
 from . import bodies
 from .messages import merged
 
@@ -14,12 +15,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator, Iterator
 
+    from ..calls.sql import Queries
     from ..calls.views import Recorded
     from ..calls.views.events import Events
     from .messages import HttpRequest, RawResponse
 
 _BODY_AS_DATA = 4000
 _HEADERS_SHOWN = 30
+_GROUPS_SHOWN = 10
 _LOGS_SHOWN = 5
 _LATER_MS = 100  # less work than this after the response is only tidying up
 
@@ -99,17 +102,32 @@ class Response(Row):
             return
         if self.error:
             yield repr(self.error)
-        if self.queries or self.queries.unseen:
-            yield repr(self.queries)
-        if self._views.source.has_calls:
-            yield repr(self.timeline)
+        if self._views.source.has_calls:  # the timeline has the queries, and all the rest
+            yield "\n".join([repr(self.timeline), *self.queries.unseen])
             return
+        if len(self.queries.groups) > _GROUPS_SHOWN:
+            yield "\n".join(_slowest(self.queries))
+        elif self.queries or self.queries.unseen:
+            yield repr(self.queries)
         if self.http:
             yield repr(self.http)
         if len(self.logs) > _LOGS_SHOWN:
             yield f"{counted(len(self.logs), 'log record')}: .logs has them"
         elif self.logs:
             yield repr(self.logs)
+
+
+def _slowest(queries: Queries) -> list[str]:
+    """For a page with many different queries, which would push all else out of sight."""
+    groups = sorted(queries.groups, key=lambda group: -group["ms"])[: _GROUPS_SHOWN // 2]
+    rows = [{**one, "ms": f"{one['ms']:.1f}", "sql": short(one["sql"])} for one in groups]
+    return [
+        f"{counted(queries.total, 'query', 'queries')} in {queries.ms:.1f} ms",
+        *queries.n_plus_ones(),
+        *lay_out("count ms at sql", rows),
+        "These are the slowest; .queries has all.",
+        *queries.unseen,
+    ]
 
 
 def header_lines(headers: dict[str, str]) -> list[str]:

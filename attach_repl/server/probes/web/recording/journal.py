@@ -75,6 +75,11 @@ def _encoded(data: bytearray) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
+def _is_old(file: bytes) -> bool:
+    """A file goes a day after its first line, so it takes new ones for only a part of that."""
+    return time.time() - saved.begun(file) > saved.LONGEST / 2
+
+
 class Journal:
     """Its writers raise OSError, as when a `detach` from another worker has removed the folder."""
 
@@ -106,15 +111,15 @@ class Journal:
 
     def add(self, exchange: Exchange) -> None:
         line = f"{json.dumps(fields_of(exchange))}\n".encode()
-        self._file = self._file or self._newest()
-        end = self._append(self._file, line)
-        if end > _FILE_BYTES:
+        if not self._file or _is_old(self._file):
+            self._file = self._newest()
+        if self._append(self._file, line) > _FILE_BYTES:
             self._file = self._newest()
 
     def _newest(self) -> bytes:
         """A file with room. Its name has the time, by which it is removed a day later."""
         files = self._files()
-        if files and posix.stat(files[-1]).st_size <= _FILE_BYTES:
+        if files and posix.stat(files[-1]).st_size <= _FILE_BYTES and not _is_old(files[-1]):
             return files[-1]
         for old in files[:-1]:
             unix.remove(old)

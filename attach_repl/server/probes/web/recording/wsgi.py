@@ -49,6 +49,8 @@ def _describe(environ: dict[str, Any]) -> tuple[str, str, str, list[tuple[str, s
         if name.startswith("HTTP_") or (name in _PLAIN_HEADERS and text)
         if name.removeprefix("HTTP_") not in _PLAIN_HEADERS or name in _PLAIN_HEADERS
     ]
+    if not environ.get("CONTENT_LENGTH") and ("CONTENT-TYPE", "text/plain") in headers:
+        headers.remove(("CONTENT-TYPE", "text/plain"))  # wsgiref makes it up
     target = environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""
     if not target.startswith("/"):
         path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
