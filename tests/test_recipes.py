@@ -16,9 +16,11 @@ from attach_repl.server.shared.catalog import PROBES
 PAGE = Path(__file__).parents[1] / "docs" / "recipes.md"
 ON_SERVERS, _, ON_SCRIPTS = PAGE.read_text().partition("\n## Scripts\n")
 # Times, durations, addresses and seconds left vary, and so do the lines of Django itself.
-VARYING = r"\d\d:\d\d:\d\d|\d+\.\d+(?= )|0x[0-9a-f]+|\b3[56]\d\d\b|\d+(?= s more)|django/\S+"
+VARYING = (
+    r"\d\d:\d\d:\d\d|\d+\.\d+(?= )|0x[0-9a-f]+|\b3[56]\d\d\b|\d+(?= s more| events)|django/\S+"
+)
 # What a timeline says of its time, and which repeat was the slowest, depend on the machine's load.
-BY_LOAD = r"  #\d+|  \(\d+ ms itself.*?\)|.*outside the project's functions\n"
+BY_LOAD = r"  #\d+|  \(\d+ ms itself.*?\)|.*(  ~ |outside the project's functions).*\n"
 FIGURES = r"(?<![:\d])\d[\d.,]*( [kMG]?B\b)?"  # all but the numbers of lines
 
 

@@ -34,6 +34,10 @@ def test_a_short_soak_of_fragile_apps():
     assert " 140 stops" in run("soak", "fragile", "--stops=140", "--seed=1")
 
 
+def test_a_short_soak_of_recordings():
+    assert "56 steps" in run("soak", "record", "--steps=8", "--seed=1")
+
+
 def test_a_short_soak_under_load():
     assert "2,000 logged" in run("soak", "load", "--evaluations=2000", "--seed=1")
 

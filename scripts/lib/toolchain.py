@@ -209,7 +209,9 @@ def prepare() -> None:
     wanted += [(environment, "runners"), (environment, "poetry"), (environment, "objects")]
     wanted += [(program, "sudo")] * (os.geteuid() == 0)
     wanted += [(environment, "fragile", version) for version in ("3.11", "3.12", MAIN)]
-    wanted += [(environment, f"sqlalchemy{series}", "3.11") for series in (14, 20)]
+    wanted += [(environment, f"sqlalchemy{series}", "3.11") for series in (13, 14, 20)]
+    wanted += [(environment, "drivers", version) for version in ("3.11", MAIN)]
+    wanted += [(debian.program, "mariadbd", "mariadb-server-core")]
     wanted += [(idle, version, loop) for version in VERSIONS for loop in LOOPS]
     wanted += [(environment, "psycopg2"), (debian.python_on_new_glibc, "3.12"), (guest.image,)]
     wanted += [(musl.idle, loop) for loop in LOOPS]

@@ -12,7 +12,7 @@ import sys
 
 from ..runtime import faults
 from . import patching, sites
-from .timeline import Entry, current, inside
+from .timeline import Entry, active, current, inside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,17 +21,11 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..runtime.changes import Changes
-    from .timeline import Timeline
-
-
-def _open_timeline() -> Timeline | None:
-    timeline = current.get()
-    return None if timeline is None or timeline.finished else timeline
 
 
 def carried(job: Callable[..., object]) -> Callable[..., object]:
     """`job`, to be run for the caller's timeline on any thread."""
-    timeline, parent, span = _open_timeline(), inside.get(), patching.within.get()
+    timeline, parent, span = active(), inside.get(), patching.within.get()
     site = None
     if timeline is not None:
         with faults.contained("following a job"):
@@ -41,7 +35,7 @@ def carried(job: Callable[..., object]) -> Callable[..., object]:
         origin = site  # noqa: F841 (`sites` reads it from this frame)
         token = patching.within.set(span)
         try:
-            with Entry(timeline, parent):
+            with Entry(timeline, parent, sys._getframe()):
                 return job(*arguments, **options)
         except BaseException as error:
             patching.hide_frame(error)
@@ -60,7 +54,7 @@ def carry_jobs(changes: Changes, owner: Any, name: str, position: int) -> None:
     original = getattr(owner, name)
 
     def patched(*arguments: Any, **options: Any) -> Any:
-        if len(arguments) > position and _open_timeline():
+        if len(arguments) > position and active():
             job = carried(arguments[position])
             arguments = (*arguments[:position], job, *arguments[position + 1 :])
         try:
@@ -86,7 +80,7 @@ def carry_threads(changes: Changes, threading: Any) -> None:
             if current.get() is None:
                 original(thread)
                 return
-            if _open_timeline() and is_projects(sys._getframe(1)) and "run" not in vars(thread):
+            if active() and is_projects(sys._getframe(1)) and "run" not in vars(thread):
                 thread.run = _once(thread, carried(thread.run))
             with Entry(None):  # in case the thread inherits this context
                 original(thread)

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     Writer = Callable[[Any, int], str]
 
 WIDTH = 160
-_STRING = 100
+STRING = 100
+VALUE_BYTES = 100  # a kept value, without the text of an object
 _ITEMS = 8
-_HUGE = 1 << 200
+HUGE = 1 << 200
 _MOST_CLASSES = 2000
 _SCALARS = {bool, int, float, str, bytes}
 
@@ -32,6 +33,28 @@ def text(value: object) -> str:
     except Exception:  # another thread changed it, or it is half made
         return f"<{attributes.class_name(type(value))}>"
     return written if len(written) <= WIDTH else written[: WIDTH - 3] + "..."
+
+
+def keep(value: Any) -> object:
+    """A small number or string is its own copy. Anything else becomes its text, in a tuple."""
+    cls = type(value)
+    if cls is int:
+        if -HUGE < value < HUGE:
+            return value
+    elif cls is str:
+        if len(value) <= STRING:
+            return value
+    elif cls is float or cls is bool or value is None:
+        return value
+    return (text(value),)
+
+
+def text_of(kept: Any) -> str:
+    return str(kept[0]) if type(kept) is tuple else text(kept)
+
+
+def size(kept: Any) -> int:
+    return VALUE_BYTES + (len(kept[0]) if type(kept) is tuple else 0)
 
 
 def data(written: str) -> object:
@@ -56,11 +79,11 @@ def _plain(value: object, depth: int) -> str:
 
 
 def _integer(value: int, depth: int) -> str:
-    return repr(value) if -_HUGE < value < _HUGE else "<a huge int>"
+    return repr(value) if -HUGE < value < HUGE else "<a huge int>"
 
 
 def _string(value: str, depth: int) -> str:
-    return repr(value) if len(value) <= _STRING else f"{value[:_STRING]!r}..."
+    return repr(value) if len(value) <= STRING else f"{value[:STRING]!r}..."
 
 
 def _joined(items: Iterable[object], count: int, depth: int) -> str:
@@ -103,18 +126,25 @@ def _any(value: object, depth: int) -> str:
     return values.show(value, WIDTH)
 
 
-def _by_fields(cls: type, fields_of: Callable[[object], dict[str, object]]) -> Writer:
+def _by_fields(cls: type, fields_of: Callable[[object], dict[str, Any]]) -> Writer:
     name, is_own = attributes.class_name(cls), values.is_own_class(cls)
 
     def write(value: object, depth: int) -> str:
         parts, room = [], WIDTH
         if depth:
             for key, item in fields_of(value).items():
-                if key[0] != "_" and (is_own or type(item) in _SCALARS):
-                    written = _writers.get(type(item), _first_of_its_class)(item, depth - 1)
-                    parts.append(f"{key}={written}")
-                    if (room := room - len(written) - len(key)) < 0:
-                        break
+                if key[0] == "_":
+                    continue
+                kind = type(item)
+                if (kind is str and len(item) <= STRING) or (kind is int and 0 <= item < HUGE):
+                    written = f"{key}={item!r}"  # the usual fields, without another call
+                elif is_own or kind in _SCALARS:
+                    written = f"{key}={_writers.get(kind, _first_of_its_class)(item, depth - 1)}"
+                else:
+                    continue
+                parts.append(written)
+                if (room := room - len(written)) < 0:
+                    break
         return f"{name}({', '.join(parts)})" if parts else f"<{name}>"
 
     return write

@@ -16,7 +16,7 @@ from ..inspect.running import variables
 from ..runtime import atomic, faults
 from ..shared.text import cut
 from . import copies, sites
-from .timeline import EVENT_BYTES, LIMITS, Event, current
+from .timeline import EVENT_BYTES, LIMITS, Event, active
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -138,8 +138,7 @@ def _innermost_variables(every: list[tuple[FrameType, int]]) -> dict[str, Any]:
 
 def _table() -> tuple[Timeline | None, dict[int, Raised]] | None:
     """The caller's timeline and its exceptions. None if nobody wants them."""
-    timeline = current.get()
-    if timeline is not None and not timeline.finished:
+    if timeline := active():
         return timeline, timeline.raised
     return (None, _outside) if listeners else None
 

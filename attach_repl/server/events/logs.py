@@ -13,7 +13,7 @@ from ..inspect import values
 from ..runtime import faults
 from ..shared.text import cut
 from . import copies, exceptions, patching, sites
-from .timeline import EVENT_BYTES, Event, current
+from .timeline import EVENT_BYTES, Event, active, current
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,9 +40,8 @@ class Log(Event):
         self.file, self.line, self.time = file, line, time.time()
         self.shown = True  # False if the app's level hid it
         self.error: str | None = None
-        timeline = current.get()
-        is_open = timeline is not None and not timeline.finished
-        self.request = (timeline.name, timeline.id) if timeline and is_open else None
+        timeline = active()
+        self.request = (timeline.name, timeline.id) if timeline else None
 
     @property
     def level_name(self) -> str:
@@ -109,7 +108,7 @@ def _hidden(logger: Any, level: int, method: FrameType) -> None:
 
 
 def _deliver(event: Log, to_timeline: bool) -> None:
-    if to_timeline and (timeline := current.get()):
+    if to_timeline and (timeline := active()):
         timeline.add(event)
     for listener in listeners[:]:
         listener(event)

@@ -11,7 +11,7 @@ import sys
 
 from ..runtime import faults
 from ..runtime.changes import Changes, Shared
-from . import exceptions, toolid, tracing
+from . import exceptions, sites, toolid, tracing
 from .timeline import current
 from .toolid import monitoring
 
@@ -23,7 +23,8 @@ _MOST_CODES = 50_000
 _codes: dict[int, tracing.Code] = {}  # by id, since hashing a code object is slow
 _users = {"exceptions": 0, "statuses": 0, "calls": 0, "lines": 0}
 _tool: int | None = None
-_getframe = sys._getframe
+_getframe, _role = sys._getframe, sites.known_role
+_LIBRARIES = {sites.LIBRARY, sites.PLUMBING, sites.RECORDED, sites.DISPATCH}
 
 
 def _failed(error: BaseException) -> None:
@@ -76,6 +77,8 @@ def _line(code: CodeType, number: int) -> None:
 
 
 def _raise(code: CodeType, offset: int, raised: BaseException) -> None:
+    if _role(code.co_filename) in _LIBRARIES:  # which raise a lot
+        return
     try:
         if tracing.is_projects(code):
             exceptions.thrown(_getframe(1), raised)
@@ -84,6 +87,8 @@ def _raise(code: CodeType, offset: int, raised: BaseException) -> None:
 
 
 def _unwind(code: CodeType, offset: int, raised: BaseException) -> None:
+    if _role(code.co_filename) in _LIBRARIES:
+        return
     try:
         if tracing.is_projects(code):
             exceptions.unwound(_getframe(1), raised)

@@ -10,7 +10,7 @@ import time
 from ..inspect import codeflags
 from ..inspect.attributes import Function, class_name
 from ..runtime import faults
-from .timeline import Library, Query, current, inside
+from .timeline import Library, Query, active, current, inside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -163,8 +163,8 @@ class _Opened:
 
 
 def _open(begin: Begin, arguments: tuple[Any, ...], options: dict[str, Any]) -> _Opened | None:
-    timeline = current.get()
-    if timeline is None or timeline.finished or is_within_a_span():
+    timeline = active()
+    if timeline is None or is_within_a_span():
         return None
     try:
         span = begin(*arguments, **options)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 
-from ..inspect import app, hints
+from ..inspect import app, awaiters, hints
 from ..runtime import threads
 
 TYPE_CHECKING = False
@@ -27,6 +27,7 @@ PLUMBING = "plumbing"  # never at fault: an ORM, a driver, the standard library,
 RECORDED = "recorded"  # plumbing whose queries are recorded above the driver
 DISPATCH = "dispatch"  # hands a request to a view or to the next middleware
 ERROR_PAGE = "error page"  # shows every variable, and is itself at fault for what that loads
+LOOP = "loop"  # runs a task. What lies beyond it has only started the event loop.
 _DEEPEST = 20
 
 # The adapters fill these in. A role is for the files whose path has that part, the first that fits.
@@ -34,6 +35,7 @@ roles: dict[str, str] = {}
 readers: dict[str, Reader] = {}  # by the name of a library's function
 carriers: list[CodeType] = []  # whose frames have the site that handed them work, as `origin`
 _role_of_file: dict[str, str] = {}
+known_role = _role_of_file.get  # for hooks that cannot afford a Python call
 
 
 class Site:
@@ -68,7 +70,7 @@ def _decide(file: str) -> str:
     if app.is_own_file(file):
         return PROJECT if file.endswith(".py") or "." not in file[-8:] else TEMPLATE
     if "-packages/" not in file:
-        return PLUMBING
+        return LOOP if file.endswith(("/asyncio/events.py", "/asyncio/runners.py")) else PLUMBING
     return next((role for part, role in roles.items() if part in file), LIBRARY)
 
 
@@ -92,7 +94,7 @@ def of(innermost: FrameType | None) -> Site:
 
 def _walk(frame: FrameType | None, site: Site, stack: list[Place]) -> bool:
     """Fill the site in from a stack. True if the search for the line at fault may go on."""
-    is_searching, known, carrier = True, _role_of_file.get, carriers and carriers[0]
+    is_searching, known, carrier = True, known_role, carriers and carriers[0]
     while frame is not None:
         code = frame.f_code
         role = known(code.co_filename) or role_of(code.co_filename)
@@ -110,6 +112,8 @@ def _walk(frame: FrameType | None, site: Site, stack: list[Place]) -> bool:
             site.is_error_page, is_searching = True, False
         elif not is_searching:
             pass
+        elif role is LOOP:
+            is_searching = _look_at_awaiters(site, stack)
         elif role is RECORDED:
             site.is_recorded = True
         else:
@@ -124,6 +128,19 @@ def _walk(frame: FrameType | None, site: Site, stack: list[Place]) -> bool:
                 site.blame, site.is_sure, is_searching = place, True, False
         frame = frame.f_back
     return is_searching
+
+
+def _look_at_awaiters(site: Site, stack: list[Place]) -> bool:
+    """A task may be all a library's, as in `gather(*queries)`. Then the line that awaits it is at
+    fault. True if there is none, and the loop was started to run just this task."""
+    frames, is_main = awaiters.of_this_task()
+    for frame in frames:
+        if role_of(frame.f_code.co_filename) is PROJECT:
+            site.blame = frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name
+            site.is_sure = True
+            stack.append(site.blame)
+            return False
+    return is_main
 
 
 def _continue_at(origin: Site | None, site: Site, stack: list[Place], is_searching: bool) -> None:

@@ -11,12 +11,15 @@ threads with no lock: appending is atomic, and a race between two threads only b
 from __future__ import annotations
 
 import _contextvars
+import sys
 import time
+
+from . import copies
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType
+    from types import CodeType, FrameType
     from typing import Any
 
     from .sites import Site
@@ -27,7 +30,7 @@ LIMITS = {"call": 5000, "line": 10_000, "sql": 1000, "http": 200, "log": 500, "e
 LIMITS |= {"library": 500, "status": 20}
 MOST_BYTES = 3 << 20
 MOST_TRACE_BYTES = 2 << 20  # calls and lines stop here, and leave the rest to the other kinds
-EVENT_BYTES = 250  # an event without its texts, with the numbers that it points to
+EVENT_BYTES = 300  # an event without its values, with the numbers that it points to
 
 
 class Event:
@@ -44,31 +47,32 @@ class Event:
 
 
 class Call(Event):
-    """A call of one of the project's functions. Values are texts, from `copies`."""
+    """A call of one of the project's functions. `tracing` sets its fields, and `copies` makes its
+    values. The last four fields serve only while it runs."""
 
-    __slots__ = ("arguments", "code", "error", "result")
+    __slots__ = ("arguments", "caller", "code", "error", "line", "names", "result", "variables")
     kind = "call"
-
-    def __init__(self, parent: Event | None, code: CodeType, arguments: str) -> None:
-        self.parent, self.code, self.arguments = parent, code, arguments
-        self.result = ""
-        self.error: str | None = None
-        self.ended = None
-        self.began = time.perf_counter()
+    code: CodeType
+    arguments: list[object]
+    result: object
+    error: str | None
+    caller: Event | None  # its parent, or whoever has resumed it
+    line: Line | None
+    names: dict[int, tuple[str, ...]]  # the variables that each line mentions
+    variables: dict[str, object] | None  # as they were before that line, if lines are recorded
 
     def size(self) -> int:
-        return EVENT_BYTES + len(self.arguments) + len(self.result)
+        return EVENT_BYTES + sum(map(copies.size, [*self.arguments, self.result]))
 
 
 class Line(Event):
     __slots__ = ("changed", "number")
     kind = "line"
+    number: int
+    changed: tuple[Any, ...]  # a name, its new value, the next name, and so on
 
-    def __init__(self, parent: Call, number: int) -> None:
-        self.parent, self.number = parent, number
-        self.changed: tuple[str, ...] = ()  # a name, its new value, the next name, and so on
-        self.ended = None
-        self.began = time.perf_counter()
+    def size(self) -> int:
+        return EVENT_BYTES // 2 + sum(map(copies.size, self.changed[1::2]))
 
 
 class Span(Event):
@@ -145,9 +149,12 @@ class Timeline:
         self.events: list[Event] = []
         self.counts = dict.fromkeys(LIMITS, 0)  # with those that were dropped
         self.dropped: dict[str, int] = {}
+        self.late_calls: dict[int, int] = {}  # by the id of their code, once it is nearly full
         self.size = 1000  # in bytes
         self.surplus: dict[object, Query] = {}  # the queries past the limit, added up
         self.on_query: Callable[[Query], object] | None = None  # for a view that fills as it goes
+        # From the sampler: a time, the seconds since the last, and the package and function then.
+        self.samples: list[tuple[float, float, tuple[str, str] | None]] = []
         self.hooked = frozenset(hooked)
         self.notes: list[str] = []  # what it could not see
         self.running: dict[int, Any] = {}  # what the hooks keep of calls under way, by an id
@@ -160,9 +167,9 @@ class Timeline:
     def ms(self) -> float:
         return round(((self.ended if self.finished else time.perf_counter()) - self.began) * 1e3, 3)
 
-    def entered(self) -> Entry:
-        """A `with` block whose events belong to this timeline."""
-        return Entry(self, self._parent)
+    def entered(self, frame: FrameType | None = None) -> Entry:
+        """A `with` block whose events are this timeline's. `frame` runs it, if not the caller."""
+        return Entry(self, self._parent, frame or sys._getframe(1))
 
     def add(self, event: Event) -> bool:
         """False if it was dropped."""
@@ -182,9 +189,13 @@ class Timeline:
 
     def count_query(self, query: Query, is_kept: bool) -> None:
         """Once it has ended. One that is not kept still counts, with those like it."""
+        if self.finished:
+            if self.outer is not None:  # which took it over while it ran
+                self.outer.count_query(query, is_kept)
+            return
         if self.on_query:
             self.on_query(query)
-        if is_kept or self.finished:
+        if is_kept:
             return
         is_full = len(self.surplus) >= LIMITS["sql"] // 10
         key = shape(query.text), query.site.blame
@@ -206,12 +217,14 @@ class Timeline:
         if not self.probing:
             for event in list(self.raised.values()):
                 event.release(self)
-        outer, self.outer = self.outer, None
-        if outer is not None and not outer.finished:
-            outer._adopt(self)
+        if self.outer is not None and not self.outer.finished:
+            self.outer._adopt(self)
 
     def _adopt(self, inner: Timeline) -> None:
         self.raised.update(inner.raised)
+        if self.has_calls and inner.samples:  # its own are of a thread that only waited
+            earlier = [one for one in self.samples if not inner.began <= one[0] <= inner.ended]
+            self.samples = (earlier + inner.samples)[: LIMITS["line"]]
         self.notes += [note for note in inner.notes if note not in self.notes]
         for event in inner.events:
             is_kept = self.add(event)
@@ -226,23 +239,33 @@ class Timeline:
 class Entry:
     """Makes the calling thread, task or greenlet work for a timeline, or with None for none."""
 
-    def __init__(self, timeline: Timeline | None, parent: Event | None = None) -> None:
-        self._timeline, self._parent = timeline, parent
-        self._leave: Callable[[], object] | None = None
+    def __init__(
+        self, timeline: Timeline | None, parent: Event | None = None, frame: object = None
+    ) -> None:
+        self._timeline, self._parent, self._frame_id = timeline, parent, id(frame)
+        self._leaving: list[Callable[[], object] | None] = []
 
     def __enter__(self) -> None:
         self._tokens = current.set(self._timeline), inside.set(self._parent)
-        if follow_thread and self._timeline is not None and self._timeline.has_calls:
-            self._leave = follow_thread[0](self._timeline)
+        if self._timeline is not None and self._timeline.has_calls:
+            self._leaving = [follow(self._timeline, self._frame_id) for follow in followers[:]]
 
     def __exit__(self, *_: object) -> None:
-        if self._leave:
-            self._leave()
+        for leave in filter(None, self._leaving):
+            leave()
         try:
             current.reset(self._tokens[0])
             inside.reset(self._tokens[1])
         except (ValueError, RuntimeError):  # it was entered in another context, or left before
             pass
+
+
+def active() -> Timeline | None:
+    """The caller's timeline. Work that outlives one belongs to the timeline around that."""
+    timeline = current.get()
+    while timeline is not None and timeline.finished:
+        timeline = timeline.outer
+    return timeline
 
 
 def shape(statement: str) -> str:
@@ -259,5 +282,6 @@ inside: _contextvars.ContextVar[Event | None]  # the parent of the next event
 inside = _contextvars.ContextVar("inside", default=None)
 
 hooked: set[str] = set()  # the modules whose hooks are in place
-# Before 3.12 each thread needs a tracer of its own. This starts it, and returns what stops it.
-follow_thread: list[Callable[[Timeline], Callable[[], object] | None]] = []
+# Each is told when a thread begins to work for a traced timeline, with the id of the frame that
+# does the work, and returns what to call when it stops.
+followers: list[Callable[[Timeline, int], Callable[[], object] | None]] = []

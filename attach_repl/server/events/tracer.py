@@ -19,7 +19,7 @@ from ..inspect.errors import ProbeError
 from ..runtime import faults
 from ..runtime.changes import Changes, Shared
 from . import exceptions, toolid, tracing
-from .timeline import current, follow_thread
+from .timeline import current, followers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,15 +36,15 @@ _RESUMABLE = codeflags.GENERATOR | codeflags.COROUTINE | codeflags.ASYNC_GENERAT
 _MOST_CODES = 50_000
 _FOREIGN = "another tracer, such as coverage.py or a debugger, is active"
 
-_is_projects: dict[str, bool] = {}  # by file
+_is_on = False
+_library_files: set[str] = set()
 _codes: dict[int, tracing.Code] = {}
 _working_for: dict[int, list[Timeline]] = {}  # by thread
 _thrown: dict[int, tuple[BaseException, int]] = {}  # by frame: its last exception, and the offset
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> Any:
-    code = frame.f_code
-    if _is_projects.get(code.co_filename) is False and follow_thread:
+    if frame.f_code.co_filename in _library_files:  # which is emptied when tracing ends
         if _IS_310:  # which writes back the variables of every frame, read or not
             frame.f_locals  # noqa: B018
         return None
@@ -61,14 +61,16 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
 
 def _begin(frame: FrameType) -> Any:
     code, timeline = frame.f_code, current.get()
-    if (is_projects := _is_projects.get(code.co_filename)) is None and follow_thread:
-        is_projects = _is_projects[code.co_filename] = tracing.is_projects(code)
-    if timeline is None or timeline.finished or not follow_thread:
+    known = _codes.get(id(code))
+    is_projects = known is not None or tracing.is_projects(code)
+    if _is_on and not is_projects:
+        _library_files.add(code.co_filename)
+    if timeline is None or timeline.finished or not _is_on:
         _stop_if_idle()
         return None
     if not (is_projects and timeline.has_calls):
         return None
-    if (known := _codes.get(id(code))) is None:
+    if known is None:
         known = tracing.Code(code)
         if len(_codes) < _MOST_CODES:
             _codes[id(code)] = known
@@ -130,7 +132,7 @@ def follow_frame(frame: FrameType, timeline: Timeline) -> None:
         tracing.line(timeline, frame, frame.f_lineno or 0)  # which it has begun already
 
 
-def _follow(timeline: Timeline) -> Callable[[], object] | None:
+def _follow(timeline: Timeline, _: int) -> Callable[[], object] | None:
     if sys.gettrace() not in (None, _on_call):
         if not timeline.notes:
             timeline.notes.append(f"Calls cannot be seen on a thread where {_FOREIGN}.")
@@ -149,7 +151,7 @@ def _follow(timeline: Timeline) -> Callable[[], object] | None:
 
 def _stop_if_idle() -> None:
     timelines = _working_for.get(_thread.get_ident(), ())
-    if not follow_thread or all(one.finished for one in timelines):
+    if not _is_on or all(one.finished for one in timelines):
         _working_for.pop(_thread.get_ident(), None)
         if sys.gettrace() is _on_call:
             sys.settrace(None)
@@ -166,9 +168,17 @@ def refuse_beside_another() -> None:
 
 
 def _install(changes: Changes) -> None:
-    for table in (_is_projects, _codes, _thrown, follow_thread):
-        changes.add(table.clear)
-    follow_thread.append(_follow)
+    def end() -> None:
+        global _is_on
+        _is_on = False
+        followers.remove(_follow)
+        for table in (_library_files, _codes, _thrown):
+            table.clear()
+
+    global _is_on
+    _is_on = True
+    followers.append(_follow)
+    changes.add(end)
 
 
 in_place = Shared(_install)

@@ -17,14 +17,20 @@ from .timeline import EVENT_BYTES, LIMITS, MOST_TRACE_BYTES, Call, Line, Status,
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
+    from typing import Any
 
-    from .timeline import Event, Timeline
+    from .timeline import Timeline
 
-BETWEEN = "\0"  # between the texts of a call's arguments. A repr never has it.
 _MOST_CALLS, _MOST_LINES = LIMITS["call"], LIMITS["line"]
+_CROWDED_CALLS, _CROWDED_BYTES = _MOST_CALLS * 3 // 4, MOST_TRACE_BYTES * 3 // 4
+_LATE_CALLS = 10
 _MOST_ARGUMENTS = 12
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
-_text = copies.text
+_YIELDS = codeflags.GENERATOR | codeflags.ASYNC_GENERATOR
+_LINE_BYTES = EVENT_BYTES // 2
+_UNSET = object()
+_keep, _now = copies.keep, time.perf_counter
+_new = object.__new__  # an `__init__` would be one more call for each event
 
 
 class Code:
@@ -38,17 +44,13 @@ class Code:
             and code.co_name not in _COMPREHENSIONS
             and sites.role_of(code.co_filename) is not sites.TEMPLATE
         )
-        self.yields = bool(code.co_flags & (codeflags.GENERATOR | codeflags.ASYNC_GENERATOR))
-        self._names: dict[int, tuple[str, ...]] | None = None
-
-    def names_on(self, line: int) -> tuple[str, ...]:
-        """The variables that a line mentions. Only those need be compared after it."""
-        if self._names is None:
-            self._names = _names_by_line(self.code)
-        return self._names.get(line, ())
+        self.yields = bool(code.co_flags & _YIELDS)
+        self.size = EVENT_BYTES + copies.VALUE_BYTES * (len(self.parameters) + 1)
+        self.names_by_line: dict[int, tuple[str, ...]] | None = None  # once lines are recorded
 
 
 def _names_by_line(code: CodeType) -> dict[int, tuple[str, ...]]:
+    """The variables that each line mentions. Only those need be compared after it."""
     import dis
 
     variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
@@ -62,60 +64,55 @@ def _names_by_line(code: CodeType) -> dict[int, tuple[str, ...]]:
     return {line: tuple(names) for line, names in found.items()}
 
 
-class _Lines:
-    """A running call whose lines are recorded: its latest line, and its variables before that."""
-
-    __slots__ = ("code", "line", "texts")
-
-    def __init__(self, code: Code, texts: dict[str, str]) -> None:
-        self.code, self.texts = code, texts
-        self.line: Line | None = None
-
-    def end_line(self, timeline: Timeline, frame: FrameType) -> None:
-        if (line := self.line) is None:
-            return
-        self.line, line.ended = None, time.perf_counter()
-        if names := self.code.names_on(line.number):
-            variables, texts = frame.f_locals, self.texts
-            for name in names:
-                if name in variables and (written := _text(variables[name])) != texts.get(name):
-                    texts[name] = written
-                    line.changed += (name, written)
-                    timeline.size += 100 + len(written)
-
-
 def started(timeline: Timeline, frame: FrameType, code: Code) -> None:
     counts = timeline.counts
-    if counts["call"] >= _MOST_CALLS or timeline.size > MOST_TRACE_BYTES:
-        timeline.drop("call")
-        return
+    if counts["call"] >= _CROWDED_CALLS or timeline.size > _CROWDED_BYTES:
+        if not _has_room(timeline, code):
+            timeline.drop("call")
+            return
     counts["call"] += 1
-    texts = []
+    arguments, size = [], code.size
     if code.parameters:
         variables = frame.f_locals
         for name in code.parameters:
-            texts.append(_text(variables[name]))
-    arguments = BETWEEN.join(texts)
-    lines = None
+            kept = _keep(variables[name])
+            arguments.append(kept)
+            if type(kept) is tuple:
+                size += len(kept[0])
+    call = _new(Call)
+    call.parent = call.caller = inside.get()
+    call.code, call.arguments = code.code, arguments
+    call.result = call.error = call.ended = call.line = call.variables = None
     if timeline.has_lines:
-        lines = _Lines(code, dict(zip(code.parameters, texts, strict=True)))
-    parent = inside.get()
-    call = Call(parent, code.code, arguments)
-    timeline.size += EVENT_BYTES + len(arguments)
+        call.variables = dict(zip(code.parameters, arguments))  # noqa: B905 (which costs more)
+        if code.names_by_line is None:
+            code.names_by_line = _names_by_line(code.code)
+        call.names = code.names_by_line
+    timeline.size += size
     timeline.events.append(call)
-    timeline.running[id(frame)] = [call, parent, lines]
+    timeline.running[id(frame)] = call
     inside.set(call)
+    call.began = _now()
+
+
+def _has_room(timeline: Timeline, code: Code) -> bool:
+    """The last of the room is for a few calls of each function, so that a flood of one does not
+    hide what comes after it."""
+    count = timeline.late_calls[id(code.code)] = timeline.late_calls.get(id(code.code), 0) + 1
+    is_full = timeline.counts["call"] >= _MOST_CALLS or timeline.size > MOST_TRACE_BYTES
+    return count <= _LATE_CALLS and not is_full
 
 
 def returned(timeline: Timeline, frame: FrameType, result: object) -> None:
-    if (running := timeline.running.pop(id(frame), None)) is not None:
-        call, caller, lines = running
-        if lines:
-            lines.end_line(timeline, frame)
-        call.ended = time.perf_counter()
-        call.result = written = _text(result)
-        timeline.size += len(written)
-        inside.set(caller)
+    if (call := timeline.running.pop(id(frame), None)) is not None:
+        if call.line is not None:
+            _end_line(timeline, frame, call, _now())
+        call.ended = _now()
+        call.result = kept = _keep(result)
+        if type(kept) is tuple:
+            timeline.size += len(kept[0])
+        call.variables = None
+        inside.set(call.caller)
     if type(result) is tuple:
         returned_tuple(timeline, frame, result)
 
@@ -126,56 +123,70 @@ def returned_tuple(timeline: Timeline, frame: FrameType, result: tuple[object, .
         if 300 <= (number := int.__index__(status)) < 600:  # type: ignore[arg-type]
             code = frame.f_code
             site = sites.Site((code.co_filename, frame.f_lineno or 0, code.co_name))
+            site.is_sure = True
             if timeline.counts["status"] < LIMITS["status"] // 2:  # it may be any pair of numbers
                 timeline.add(Status(number, "", site))
 
 
 def unwound(timeline: Timeline, frame: FrameType, error: BaseException | None) -> None:
-    if (running := timeline.running.pop(id(frame), None)) is not None:
-        call, caller, lines = running
-        if lines:
-            lines.end_line(timeline, frame)
-        call.ended = time.perf_counter()
-        if type(error) is GeneratorExit:  # its consumer has had enough
-            call.result = "None"
-        else:
+    if (call := timeline.running.pop(id(frame), None)) is not None:
+        is_running = inside.get() in (call, call.line)  # a suspended generator can be ended too
+        if call.line is not None:
+            _end_line(timeline, frame, call, _now())
+        call.ended, call.variables = _now(), None
+        if type(error) is not GeneratorExit:  # with which its consumer says that it has had enough
             call.error = values.show(error, copies.WIDTH)
-        if _is_in(inside.get(), call):  # a generator may be ended while it is suspended
-            inside.set(caller)
-
-
-def _is_in(event: Event | None, call: Call) -> bool:
-    return event is call or (type(event) is Line and event.parent is call)
+        if is_running or not call.code.co_flags & _YIELDS:
+            inside.set(call.caller)
 
 
 def suspended(timeline: Timeline, frame: FrameType) -> None:
     """A generator has yielded, so the next events are its consumer's."""
-    if running := timeline.running.get(id(frame)):
-        inside.set(running[1])
+    if call := timeline.running.get(id(frame)):
+        inside.set(call.caller)
 
 
 def resumed(timeline: Timeline, frame: FrameType) -> None:
-    if running := timeline.running.get(id(frame)):
-        call, _, lines = running
-        running[1] = inside.get()
-        inside.set((lines and lines.line) or call)
+    if call := timeline.running.get(id(frame)):
+        call.caller = inside.get()
+        inside.set(call.line or call)
 
 
 def line(timeline: Timeline, frame: FrameType, number: int) -> None:
-    running = timeline.running.get(id(frame))
-    if running is None or (lines := running[2]) is None:
+    call = timeline.running.get(id(frame))
+    if call is None or call.variables is None:
         return
-    lines.end_line(timeline, frame)
+    now = _now()
+    if call.line is not None:
+        _end_line(timeline, frame, call, now)
     counts = timeline.counts
-    if counts["line"] >= _MOST_LINES or timeline.size > MOST_TRACE_BYTES:
+    if counts["line"] >= _MOST_LINES or timeline.size > _CROWDED_BYTES:
         timeline.drop("line")
-        inside.set(running[0])
+        inside.set(call)
         return
     counts["line"] += 1
-    lines.line = event = Line(running[0], number)
-    timeline.size += EVENT_BYTES // 2
+    call.line = event = _new(Line)
+    event.parent, event.number, event.changed = call, number, ()
+    event.began, event.ended = now, None
+    timeline.size += _LINE_BYTES
     timeline.events.append(event)
     inside.set(event)
+
+
+def _end_line(timeline: Timeline, frame: FrameType, call: Any, now: float) -> None:
+    """Note which of the variables that the line mentions have changed."""
+    event, call.line = call.line, None
+    event.ended = now
+    if names := call.names.get(event.number):
+        variables, before = frame.f_locals, call.variables
+        for name in names:
+            value, old = variables.get(name, _UNSET), before.get(name, _UNSET)
+            if value is not old and value is not _UNSET:
+                kept = _keep(value)
+                if kept != old or type(kept) is not type(old):
+                    before[name] = kept
+                    event.changed += (name, kept)
+                    timeline.size += copies.size(kept)
 
 
 def is_projects(code: CodeType) -> bool:

@@ -1,18 +1,14 @@
 """Connections, locks and transactions as a real PostgreSQL server sees them."""
 
-import os
-import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
+import databases
 import pytest
 from lib import toolchain
-from lib.targets import Target, free_port, wait_for
+from lib.targets import wait_for
 from support import need, needs_wake
 
 pytestmark = needs_wake
-OWNER = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 DJANGO = """
     import asyncio, django
     from django.conf import settings
@@ -68,17 +64,8 @@ class Database:
 
 @pytest.fixture(scope="module")
 def server():
-    programs, port = Path(need(toolchain.program, "initdb")).resolve().parent, free_port()
-    with tempfile.TemporaryDirectory(prefix="ar") as data:
-        os.chown(data, OWNER.get("user", -1), -1)  # it refuses to run as root
-        initdb = [programs / "initdb", "--no-sync", "--no-locale", "-EUTF8", "-Udev", data]
-        subprocess.run(initdb, check=True, capture_output=True, cwd="/", **OWNER)
-        command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
-        with Target(command, Path("/"), **OWNER) as postgres:
-            postgres.wait_for_log("ready to accept connections")
-            yield Database(programs, port)
-            postgres.process.send_signal(signal.SIGINT)  # SIGKILL would leave its shared memory
-            postgres.process.wait(30)
+    with databases.postgres() as (programs, postgres):
+        yield Database(programs, postgres.port)
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 """Traces, watches, lines, logs and errors in a plain program, on each Python."""
 
 import json
-import re
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
 from lib import toolchain
-from lib.targets import wait_for
+from lib.targets import free_port, wait_for
 from support import APPS, need
 
 SOURCE = (APPS / "jobs" / "work.py").read_text().splitlines()
@@ -105,9 +105,9 @@ def test_a_long_timeline_is_short_in_print_and_says_what_it_dropped(jobs, repl, 
     assert ".under(ID)" in text
     code = """
 with probe.trace() as t: heavy(20_000)
-[repr(t), len(t), t.queries[0].params, t.errors[0].message]"""
+[repr(t), len(t.filter("tiny(")), t.queries[0].params, t.errors[0].message]"""
     text, count, params, message = repl.value(target, code)
-    assert re.search(r"not kept: 15,0\d\d calls", text) and count < 5010
+    assert f"not kept: {20_000 - count:,} calls" in text and count < 5000 and "needle()" in text
     assert (params, message) == (["last"], "guarded")
 
 
@@ -321,3 +321,71 @@ def test_coverage_measures_the_same_lines(start, project, repl, version, core):
         files = json.loads((project / "coverage.json").read_text())["files"]
         measured.append([sorted(files), files["work.py"]])
     assert measured[0] == measured[1]
+
+
+@each_mechanism
+def test_time_in_a_library_is_accounted_for(jobs, repl, version):
+    code = """
+import threading
+with probe.trace() as t:
+    needle(), threading.Event().wait(0.5)
+[t.accounted, t.filter(kind="sampled", ms=400)[0].name, repr(t)]"""
+    share, name, text = repl.value(jobs(version), code)
+    assert share > 0.95 and name.startswith("threading") and "~ threading" in text
+
+
+def test_work_that_outlives_a_timeline_belongs_to_the_one_around_it(jobs, repl):
+    code = """
+def job():
+    ask(1), inner.stop(), ask(2)
+inner = probe.trace(job)
+with probe.sql() as q: job()
+[[row.params for row in found] for found in (inner[0].queries, q)]"""
+    assert repl.value(jobs(), code) == [[[1]], [[1], [2]]]
+
+
+def dap(connection, command, **arguments):
+    body = json.dumps({"seq": 1, "type": "request", "command": command, "arguments": arguments})
+    connection.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+    connection.flush()
+
+
+def next_event(connection, name):
+    while True:
+        size = int(connection.readline().split(b":")[1])
+        connection.readline()
+        message = json.loads(connection.read(size))
+        if name in (message.get("event"), message.get("command")):
+            return message.get("body")
+
+
+@pytest.mark.parametrize("version", ["3.11", toolchain.MAIN])
+def test_debugpy_stops_at_its_breakpoint_in_a_watched_function(start, project, repl, version):
+    python, port = need(toolchain.environment, "drivers", version) / "python", free_port()
+    shutil.copytree(APPS / "jobs", project, dirs_exist_ok=True)
+    target = start(python, "-m", "debugpy", "--listen", f"127.0.0.1:{port}", "main.py")
+    target.wait_for_log("ready\n", 90)
+    line = int(at("order.pay()").split(":")[1])
+    with socket.create_connection(("127.0.0.1", port), 60) as sock, sock.makefile("rwb") as editor:
+        dap(editor, "initialize", adapterID="test")
+        dap(editor, "attach", justMyCode=True)
+        next_event(editor, "initialized")
+        source = {"path": str(project / "work.py")}
+        dap(editor, "setBreakpoints", source=source, breakpoints=[{"line": line}])
+        dap(editor, "configurationDone")
+        next_event(editor, "attach")
+        repl.value(target, f"probe.watch(checkout), probe.at('work.py:{line}'), probe.errors()")
+        call = repl(target, "probe.trace(checkout, lines=True)")
+        assert call.code == 0 if version != "3.11" else "another tracer" in call.err, call
+        for round_ in ("recorded", "detached"):
+            target.type(f"work.checkout(work.Order(1)); print({round_!r})\n")
+            thread = next_event(editor, "stopped")["threadId"]
+            dap(editor, "stackTrace", threadId=thread)
+            assert next_event(editor, "stackTrace")["stackFrames"][0]["line"] == line
+            dap(editor, "continue", threadId=thread)
+            target.wait_for_log(f"{round_}\n")
+            if round_ == "recorded":
+                assert repl.value(target, "[len(probe.watch()[0]), len(probe.at()[0])]") == [1, 1]
+                assert repl("detach", target).code == 0
+        target.process.stdin.close()  # the app ends, and debugpy's adapter with it
+        assert target.process.wait(60) == 0

@@ -77,6 +77,11 @@ def has_a_database() -> bool:
     return any(map(_is_imported, [*statements.HOOKS, *statements.UNSEEN, "django"]))
 
 
+def has_views_that_return_tuples() -> bool:
+    """As in `return "no", 403`."""
+    return any(map(_is_imported, ("flask", "quart", "ninja")))
+
+
 def unseen(kind: str, hooked: frozenset[str]) -> list[str]:
     """A sentence for each way in which events of that kind may be missing from a timeline."""
     what, hooks, others = _KINDS[kind]

@@ -24,6 +24,9 @@ _PLUMBING = (
     *("sqlmodel/", "peewee.py", "playhouse/", "tortoise/", "pony/", "databases/", "piccolo/"),
     *("psycopg", "asyncpg/", "pymysql/", "aiosqlite/"),
     *("requests/", "urllib3/", "httpx/", "httpcore/", "aiohttp/client"),
+    *("django/http/", "django/shortcuts.py", "rest_framework/response.py", "flask/json/"),
+    *("werkzeug/wrappers/", "werkzeug/sansio/", "werkzeug/utils.py", "starlette/responses.py"),
+    *("aiohttp/web_response.py", "flask/helpers.py", "django/contrib/auth/views.py"),
     *("asgiref/", "anyio/", "gevent/", "eventlet/", "starlette/concurrency.py"),
 )
 _DISPATCH = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from ...events import patching, sites
-from ...events.timeline import Http, current
+from ...events.timeline import Http, active
 from ...inspect.attributes import class_name
 from ...runtime import faults
 from ...shared.text import cut
@@ -40,7 +40,7 @@ def _http_client(changes: Changes, client: Any) -> None:
     """Here one call is three methods, so the timeline keeps it under its connection meanwhile."""
 
     def begin(_: object, connection: object, method: str, url: str, *__: Any, **___: Any) -> None:
-        timeline = current.get()
+        timeline = active()
         if timeline and not patching.is_within_a_span():
             call = _call(method, _url(connection, url))
             call.ended = None
@@ -48,7 +48,7 @@ def _http_client(changes: Changes, client: Any) -> None:
                 timeline.running[id(connection)] = call
 
     def end(connection: object, response: object, error: BaseException | None) -> None:
-        timeline = current.get()
+        timeline = active()
         with faults.contained("recording an event"):
             if timeline and type(timeline.running.get(id(connection))) is Http:
                 call = timeline.running.pop(id(connection))

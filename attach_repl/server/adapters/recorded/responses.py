@@ -6,7 +6,7 @@ import itertools
 import sys
 
 from ...events import exceptions, patching, sites
-from ...events.timeline import Status, current
+from ...events.timeline import Status, active
 from ...inspect.attributes import class_name, inherited, stored
 from ...runtime import threads
 
@@ -54,7 +54,7 @@ def _being_answered() -> BaseException | None:
 
 def _made(_: object, response: Any, *__: object, **___: object) -> None:
     status = getattr(response, "status_code", None) or getattr(response, "status", None)
-    timeline = current.get()
+    timeline = active()
     if timeline is None or not isinstance(status, int) or status < 300:
         return
     site, text = sites.here(), ""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...inspect import app, census
 from ...inspect.attributes import entries, own, stored
-from ...runtime import threads
-from ...runtime.changes import Changes
+from ...runtime import control, threads
+from ...runtime.changes import Changes, Shared
 from ..base import Adapter
 from . import sqlalchemy_connections as connections
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from ...runtime.workspace import Workspace
     from ...shared.devrule import Facts
+
+_TOO_OLD = ("0.", "1.0.", "1.1.", "1.2.", "1.3.")
 
 
 class SQLAlchemy(Adapter):
@@ -31,8 +33,11 @@ class SQLAlchemy(Adapter):
         return {"databases": [one for engine in engines for one in _databases(own(engine))]}
 
     def enter(self, workspace: Workspace, changes: Changes) -> None:
-        workspace.once(connections.Opened)
-        changes.use(connections.tracking)
+        if app.loaded("sqlalchemy").__version__.startswith(_TOO_OLD):
+            changes.use(_warning)
+        else:
+            workspace.once(connections.Opened)
+            changes.use(connections.tracking)
 
     def open_transactions(self, workspace: Workspace) -> Iterator[str]:
         if opened := workspace.find(connections.Opened):
@@ -49,6 +54,19 @@ class SQLAlchemy(Adapter):
 
 
 ADAPTER = SQLAlchemy()
+
+
+def _warn_at_a_connection(changes: Changes) -> None:
+    def opened(*_: object, **__: object) -> None:
+        control.note(
+            "before SQLAlchemy 1.4 we cannot see a transaction that this code leaves open, nor "
+            "give its connection back. Commit or close the session yourself."
+        )
+
+    changes.observe(app.loaded("sqlalchemy.engine.base").Connection, "__init__", opened)
+
+
+_warning = Shared(_warn_at_a_connection)
 
 
 def _databases(engine: dict[str, Any]) -> Iterator[tuple[str, str, str]]:

@@ -8,6 +8,7 @@ from ...events import copies, exceptions, sites, tracing
 from ...inspect.errors import ProbeError
 from ...runtime import control, tools
 from ...runtime.changes import Changes, Shared
+from . import sampler
 
 
 def check_trace(trace: object) -> None:
@@ -24,10 +25,12 @@ def arm(changes: Changes, trace: object = None) -> None:
     if trace:
         _arm_tracing(changes, trace == "lines")
         recorded.TEMPLATES.use(changes)
+        if sampler.IS_POSSIBLE:
+            _once(changes, sampler.in_place)
     arm_queries(changes)
     arm_errors(changes)
     recorded.WEB.use(changes)
-    if tracing.HAS_MONITORING:
+    if tracing.HAS_MONITORING and recorded.has_views_that_return_tuples():
         from ...events import monitoring
 
         _if_possible(changes, monitoring.of_statuses)

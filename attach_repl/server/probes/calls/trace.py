@@ -50,7 +50,7 @@ class Block(Events):
         timeline = Timeline("the block", self._level, current.get())
         self._changes.add(timeline.finish)
         self._fill(Recorded(timeline, sys._getframe(1).f_builtins))
-        self._entry = timeline.entered()
+        self._entry = timeline.entered(sys._getframe(1))
         self._entry.__enter__()
         return self
 
@@ -122,7 +122,7 @@ class Traces(Filling):
             self._code = tracing.Code(frame.f_code)
         row = Traced(name=self.subject, ms=None, error=None, **when_and_where())
         timeline = Timeline(self.subject, self._level, outer)
-        entry = timeline.entered()
+        entry = timeline.entered(frame)
         self._running[id(frame)] = timeline, entry, row
         entry.__enter__()
         tracing.started(timeline, frame, self._code)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....adapters import recorded
-from ....events import copies, tracing
+from ....events import copies
 from ....events.exceptions import Raised
 from ....events.logs import Log
 from ....events.timeline import Call, Http, Library, Line, Query, Status, shape
@@ -13,7 +13,7 @@ from ....inspect.wrappers import parameters
 from ....shared.text import counted, cut
 from ...results import Row, Table, masked, printed
 from .. import sql
-from . import tree
+from . import sampled, tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _LINES = 60
 _VALUE = 60
-_KINDS = ("call", "line", "sql", "http", "log", "error", "library", "status")
+_KINDS = ("call", "line", "sql", "http", "log", "error", "library", "sampled", "status")
 
 
 class Events(list[Row]):
@@ -48,7 +48,8 @@ class Events(list[Row]):
         self._view = view
         events = view.source.events[:]
         numbers = {id(event): number for number, event in enumerate(events)}
-        self[:] = [_row(view, event, numbers) for event in events]
+        rows = [_row(view, event, numbers) for event in events]
+        self[:] = [*rows, *sampled.rows_for(view.source, rows)]
 
     def __getattr__(self, name: str) -> Any:
         if name in ("queries", "http", "logs", "errors"):
@@ -56,6 +57,18 @@ class Events(list[Row]):
         if name in ("name", "ms"):
             return getattr(self._view.source, name)
         raise AttributeError(f"a timeline has no {name!r}; see help() of it")
+
+    @property
+    def accounted(self) -> float:
+        """The share of the timeline's time that its rows account for, from 0 to 1."""
+        covered = reached = 0.0
+        for row in sorted((one for one in self if one["parent"] is None), key=lambda r: r["start"]):
+            if row["kind"] == "sampled":
+                covered += row["ms"]
+            else:
+                covered += max(row["start"] + row["ms"] - max(row["start"], reached), 0)
+                reached = max(reached, row["start"] + row["ms"])
+        return round(min(covered / (self._view.source.ms or 1), 1), 3)
 
     def filter(self, match: str = "", kind: str | None = None, ms: float = 0) -> Table:
         """The rows of that kind, at least that slow, whose text or place contains `match`."""
@@ -145,11 +158,12 @@ def _pairs(values: dict[str, str], between: str) -> str:
 def _call(view: Reading, event: Call, row: Row) -> object:
     code = event.code
     name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-    arguments = dict(zip(parameters(code), event.arguments.split(tracing.BETWEEN), strict=False))
+    arguments = dict(zip(parameters(code), map(copies.text_of, event.arguments), strict=False))
     row.update(name=name, at=place(code.co_filename, code.co_firstlineno))
     row["args"] = {key: copies.data(text) for key, text in arguments.items()}
-    row.update(result=copies.data(event.result) if event.result else None, error=event.error)
-    outcome = f"-> {masked(cut(event.result, _VALUE), code.co_name)}"
+    result = copies.text_of(event.result)
+    row.update(result=copies.data(result), error=event.error)
+    outcome = f"-> {masked(cut(result, _VALUE), code.co_name)}"
     if event.error:
         outcome = f"raised {masked(event.error)}"
     elif event.ended is None:
@@ -160,7 +174,7 @@ def _call(view: Reading, event: Call, row: Row) -> object:
 
 def _line(view: Reading, event: Any, row: Row) -> object:
     where = event.parent.code.co_filename, event.number, ""
-    changed = dict(zip(event.changed[::2], event.changed[1::2], strict=True))
+    changed = dict(zip(event.changed[::2], map(copies.text_of, event.changed[1::2]), strict=True))
     row.update(name=view.places.line(where), at=view.places.at(where))
     row["changed"] = {name: copies.data(text) for name, text in changed.items()}
     row["text"] = f"{event.number}| {cut(row['name'], 80)}"

@@ -24,7 +24,8 @@ def document(timeline: Timeline, rows: Sequence[Row]) -> str:
     events = [{**whole, "ph": "X", "cat": "timeline", "dur": end}]
     tracks: list[list[tuple[int | None, int]]] = [[(None, end)]]  # the open slices: id and end
     track_of: dict[int | None, int] = {None: 0}
-    for row in sorted(rows, key=lambda one: (one["start"], one["id"])):
+    timed = (row for row in rows if row["kind"] != "sampled")
+    for row in sorted(timed, key=lambda one: (one["start"], one["id"])):
         start, duration = round(row["start"] * 1000), round(row["ms"] * 1000)
         parent = row["parent"] if row["parent"] in track_of else None
         track = track_of[parent]

@@ -6,9 +6,10 @@ import sys
 import time
 
 from ....adapters import recorded
-from ....events import tracing
+from ....events import copies, tracing
 from ....events.exceptions import Raised
 from ....events.logs import Log
+from ....events.sites import DISPATCH, role_of
 from ....events.timeline import Call, Http, Query, Status
 from ....inspect.frames import place
 from ....shared.text import counted, cut
@@ -109,6 +110,9 @@ class Reading:
             return None
         places = self.places
         made = [event for event in self._of(Status) if event.status == status]
+        made = [one for one in made if one.text or one.site.is_sure] or [
+            one for one in made if one.site.blame and role_of(one.site.blame[0]) is not DISPATCH
+        ]
         left = [event for event in self._of(Raised) if not event.caught_at]
         raised = self._behind(status) or (left[-1] if left and not made else None)
         if raised is not None and (status >= 500 or not made):
@@ -126,9 +130,9 @@ class Reading:
 
     def _returning(self, status: int) -> str:
         for call in reversed(self._of(Call)):
-            if str(status) in call.result:
+            if str(status) in (result := copies.text_of(call.result)):
                 where = place(call.code.co_filename, call.code.co_firstlineno)
-                return f"{call.code.co_name} at {where} returned {masked(call.result)}"
+                return f"{call.code.co_name} at {where} returned {masked(result)}"
         if self.source.has_lines:
             return "we cannot see what set that status"
         return 'we cannot see what set that status; trace="lines" shows the lines that ran'

@@ -133,8 +133,8 @@ def _line(node: _Node, depth: int) -> str:
     after = [first["at"]] if first["at"] and not is_line else []
     if is_line and count > 1:
         after.append(f"({count:,} times)")
-    if node.children and node.own_ms >= max(5, node.ms / 4):
-        after.append(f"({node.own_ms:.0f} ms itself or in libraries)")
+    if node.children and first["kind"] != "sampled" and node.own_ms >= max(5, node.ms / 4):
+        after.append(f"({node.own_ms:.0f} ms itself)")
     if hidden or (count > 1 and node.children):
         more = sum(len(child.rows) for child in hidden)
         slowest = max(node.rows, key=lambda row: row["ms"])
