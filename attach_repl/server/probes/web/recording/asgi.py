@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from ....adapters.web import Described
     from .exchange import Begin, Exchange
 
 _NAMES = ("scope", "receive", "send")
@@ -54,7 +55,7 @@ async def call(
             passage.exchange.finish()
 
 
-def _describe(scope: Any, added_path: str) -> tuple[str, str, str, list[tuple[str, str]]]:
+def _describe(scope: Any, added_path: str) -> Described:
     raw_path = (scope.get("raw_path") or b"").decode("latin-1").partition("?")[0]
     path = (raw_path or quote(scope["path"])).removeprefix(added_path)
     target = f"{path}?{scope.get('query_string', b'').decode('latin-1')}"

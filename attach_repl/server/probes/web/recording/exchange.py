@@ -19,19 +19,12 @@ _MOST_UNREAD_BYTES = 64 << 10
 
 
 class Exchange:
-    """`target` is the path and the query, as on the wire."""
+    """`finished` is told when the app is done with it."""
 
     def __init__(
-        self,
-        method: str,
-        scheme: str,
-        target: str,
-        headers: Iterable[tuple[str, str]],
-        trace: object,
-        finished: Callable[[Exchange], object],
+        self, request: HttpRequest, trace: object, finished: Callable[[Exchange], object]
     ) -> None:
-        path, _, query = target.partition("?")
-        self.request = HttpRequest(method, scheme, path, query, merged(headers))
+        self.request = request
         self.response = RawResponse(MOST_RESPONSE_BYTES)
         self.timeline = timeline.Timeline(str(self.request), trace)
         self.entered = self.timeline.entered
@@ -87,9 +80,9 @@ class Exchange:
             response.end()
             self.timeline.finish()
             self._leave_out_the_servers_time()
-            length = merged(response.headers).get("content-length", "")
-            if length.isdigit() and not response.size and self.request.method != "HEAD":
-                response.size, response.cut = int(length), int(length) > 0  # the server sent a file
+            if not response.size and self.request.method != "HEAD":  # a file goes past us
+                if (length := merged(response.headers).get("content-length", "")).isdigit():
+                    response.size, response.cut = int(length), int(length) > 0
             self.size = self.timeline.size + len(self.body) + len(response.body) + 4000
             finished(self)
 

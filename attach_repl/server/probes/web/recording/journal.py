@@ -11,7 +11,6 @@ import posix
 import re
 import time
 
-from ....events.exceptions import Raised
 from ....shared import saved, unix
 from ..messages import HttpRequest, RawResponse
 
@@ -31,7 +30,8 @@ _HEAD = re.compile(rb'\{"v": %d, "id": (\d+), "pid": (\d+), "time": ([\d.]+),' %
 class Saved:
     """A request as its line has it. `queries` is a count, and `error` a line of text."""
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, line: bytes) -> None:
+        fields: dict[str, Any] = json.loads(line)
         self.id: int = fields["id"]
         self.pid: int = fields["pid"]
         self.time: float = fields["time"]
@@ -47,37 +47,38 @@ class Saved:
         response.cut = fields["cut"] or len(response.body) < response.size
 
 
-def fields_of(exchange: Exchange) -> dict[str, Any]:
+def line_of(exchange: Exchange) -> bytes:
     request, response, events = exchange.request, exchange.response, exchange.timeline
-    raised = [one for one in list(events.raised.values()) if type(one) is Raised]
-    failure = next((one for one in raised if one.is_reported), None)
-    is_small = len(response.body) <= _MOST_RESPONSE_BYTES
-    return {
+    failure = None
+    if events.raised:
+        failure = next((one for one in list(events.raised.values()) if one.is_reported), None)
+    fields = {
         "v": FORMAT,
         "id": exchange.id,
         "pid": posix.getpid(),
         "time": events.time,
         "request": [request.method, request.scheme, request.path, request.query, request.headers],
-        "body": _encoded(exchange.body),
         "whole": exchange.has_whole_body,
         "status": response.status,
         "headers": response.headers,
-        "content": _encoded(response.body) if is_small else "",
         "size": response.size,
         "cut": response.cut,
         "ms": response.ms,
         "queries": events.counts["sql"],
         "error": failure and f"{failure.type}: {failure.message}"[:500].removesuffix(": "),
     }
+    content = response.body if len(response.body) <= _MOST_RESPONSE_BYTES else b""
+    # Base64 needs no escaping, and the encoder would take longer over it than over all the rest.
+    return b'%s, "body": "%s", "content": "%s"}\n' % (
+        json.dumps(fields)[:-1].encode(),
+        binascii.b2a_base64(exchange.body, newline=False),
+        binascii.b2a_base64(content, newline=False),
+    )
 
 
-def _encoded(data: bytearray) -> str:
-    return binascii.b2a_base64(data, newline=False).decode()
-
-
-def _is_old(file: bytes) -> bool:
+def _last_write(file: bytes) -> float:
     """A file goes a day after its first line, so it takes new ones for only a part of that."""
-    return time.time() - saved.begun(file) > saved.LONGEST / 2
+    return saved.begun(file) + saved.LONGEST / 2
 
 
 class Journal:
@@ -86,6 +87,7 @@ class Journal:
     def __init__(self, folder: bytes) -> None:
         self._folder = folder
         self._file = b""  # the one that this process has last added to
+        self._file_until = 0.0
 
     def create(self) -> None:
         saved.create(self._folder)
@@ -110,17 +112,18 @@ class Journal:
         return self._append(self._folder + b"/ids", b".")
 
     def add(self, exchange: Exchange) -> None:
-        line = f"{json.dumps(fields_of(exchange))}\n".encode()
-        if not self._file or _is_old(self._file):
+        if time.time() > self._file_until:
             self._file = self._newest()
-        if self._append(self._file, line) > _FILE_BYTES:
-            self._file = self._newest()
+            self._file_until = _last_write(self._file)
+        if self._append(self._file, line_of(exchange)) > _FILE_BYTES:
+            self._file_until = 0
 
     def _newest(self) -> bytes:
         """A file with room. Its name has the time, by which it is removed a day later."""
         files = self._files()
-        if files and posix.stat(files[-1]).st_size <= _FILE_BYTES and not _is_old(files[-1]):
-            return files[-1]
+        if files and time.time() < _last_write(files[-1]):
+            if posix.stat(files[-1]).st_size <= _FILE_BYTES:
+                return files[-1]
         for old in files[:-1]:
             unix.remove(old)
         return b"%s/requests-%d.jsonl" % (self._folder, time.time_ns())
@@ -132,6 +135,6 @@ class Journal:
                 head = _HEAD.match(line)
                 if head and wanted(int(head[1]), int(head[2]), float(head[3])):
                     try:
-                        yield Saved(json.loads(line))
+                        yield Saved(line)
                     except (ValueError, KeyError, TypeError):
                         pass

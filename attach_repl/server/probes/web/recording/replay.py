@@ -16,7 +16,7 @@ from .. import composing
 from ..request import send
 from ..response import Response, header_lines
 from . import requests
-from .journal import Journal, Saved, fields_of
+from .journal import Journal, Saved, line_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def _recorded(number: object) -> Saved:
         raise ProbeError(f"probe.replay takes an id from probe.requests(), not {number!r}.")
     for exchange in list(requests.current.exchanges) if requests.current else ():
         if exchange.id == number:
-            found = Saved(fields_of(exchange))
+            found = Saved(line_of(exchange))
             found.response = exchange.response  # of which more is kept here than in the file
             return found
     journal = Journal(keeping.current().folder)

@@ -26,10 +26,10 @@ from .taps import Tap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import Any
 
     from ....runtime.changes import Changes
+    from ..messages import HttpRequest
 
 KEPT = 200
 _MOST_BYTES = 12 << 20
@@ -48,6 +48,7 @@ class Recording:
         self.unsaved = ""  # why the journal could not be written
         self.trace: object = False
         self._last_id = 0
+        self._bytes = 0  # at most what they take: it still counts those that newer ones pushed out
         self._events: Changes | None = None
         self.hooks = recording.start("a recording of requests", seconds, self._install)
         try:
@@ -83,9 +84,7 @@ class Recording:
         if events is not None:
             events.undo()
 
-    def _begin(
-        self, method: str, scheme: str, target: str, headers: Iterable[tuple[str, str]]
-    ) -> Exchange | None:
+    def _begin(self, request: HttpRequest) -> Exchange | None:
         if self._events is None:
             return None
         try:
@@ -93,7 +92,7 @@ class Recording:
         except OSError as error:
             self.unsaved = faults.describe(error)
             number = self._last_id = self._last_id + 1
-        exchange = Exchange(method, scheme, target, headers, self.trace, self._finished)
+        exchange = Exchange(request, self.trace, self._finished)
         exchange.id = exchange.timeline.id = number
         self.count += 1
         self.exchanges.append(exchange)
@@ -102,13 +101,20 @@ class Recording:
     def _finished(self, exchange: Exchange) -> None:
         if self._events is None:
             return
-        excess = sum(map(_size, self.exchanges.copy())) - _MOST_BYTES
-        while excess > 0 and len(self.exchanges) > 1:
-            excess -= self.exchanges.popleft().size
+        self._bytes += exchange.size
+        if self._bytes > _MOST_BYTES:
+            self._trim()
         try:
             self.journal.add(exchange)
         except OSError as error:
             self.unsaved = faults.describe(error)
+
+    def _trim(self) -> None:
+        """Drop the oldest until there is some room, so that this count is seldom needed."""
+        total = sum(map(_size, self.exchanges.copy()))
+        while total > _MOST_BYTES * 0.9 and len(self.exchanges) > 1:
+            total -= self.exchanges.popleft().size
+        self._bytes = total
 
 
 class Request(Response):

@@ -12,6 +12,7 @@ from ....inspect.attributes import Function
 from ....inspect.errors import ProbeError
 from ....inspect.wrappers import true_name
 from ....runtime import faults
+from ..messages import HttpRequest, merged
 from . import asgi, wsgi
 
 TYPE_CHECKING = False
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
     from ....adapters.web import Described, Entrance
     from ....runtime.changes import Changes
-    from .exchange import Begin, Exchange
+    from .exchange import Exchange
 
 # The code that a diverted function gets. It must be of the function's own kind, and close over as
 # many variables. Its two texts in capitals are replaced by objects.
@@ -44,7 +45,9 @@ def outer({cells}):
 class Tap:
     """Hands each request at one entrance to `begin`. For the adapters, it is a `RequestTap`."""
 
-    def __init__(self, entrance: Entrance, begin: Begin, changes: Changes) -> None:
+    def __init__(
+        self, entrance: Entrance, begin: Callable[[HttpRequest], Exchange | None], changes: Changes
+    ) -> None:
         self._begin, self._changes = begin, changes
         self._open: dict[int, Exchange] = {}  # by the id of its timeline
         if entrance.protocol == WSGI:
@@ -62,10 +65,11 @@ class Tap:
         probe = timeline.current.get()
         if probe is not None and probe.probing and not probe.finished:
             return None
-        headers = list(headers)
-        if any(text.lower() == "websocket" and name.lower() == "upgrade" for name, text in headers):
+        by_name = merged(headers)
+        if by_name.get("upgrade", "").lower() == "websocket":
             return None
-        return self._begin(method, scheme, target, headers)
+        path, _, query = target.partition("?")
+        return self._begin(HttpRequest(method, scheme, path, query, by_name))
 
     def current(self) -> Exchange | None:
         return self._open.get(id(timeline.current.get()))

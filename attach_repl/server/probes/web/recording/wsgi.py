@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from ....adapters.web import Described
     from .exchange import Begin, Exchange
 
-_PLAIN_HEADERS = ("CONTENT_TYPE", "CONTENT_LENGTH")
 _PATH_SAFE = "/:@!$&'()*+,;="
 
 
@@ -42,20 +42,18 @@ def call(begin: Begin, original: Callable[..., Any], *arguments: Any, **options:
     return body
 
 
-def _describe(environ: dict[str, Any]) -> tuple[str, str, str, list[tuple[str, str]]]:
-    headers = [
-        (name.removeprefix("HTTP_").replace("_", "-"), text)
-        for name, text in environ.items()
-        if name.startswith("HTTP_") or (name in _PLAIN_HEADERS and text)
-        if name.removeprefix("HTTP_") not in _PLAIN_HEADERS or name in _PLAIN_HEADERS
-    ]
-    if not environ.get("CONTENT_LENGTH") and ("CONTENT-TYPE", "text/plain") in headers:
-        headers.remove(("CONTENT-TYPE", "text/plain"))  # wsgiref makes it up
+def _describe(environ: dict[str, Any]) -> Described:
+    headers = {name[5:].replace("_", "-"): environ[name] for name in environ if name[:5] == "HTTP_"}
+    length, kind = environ.get("CONTENT_LENGTH"), environ.get("CONTENT_TYPE")
+    if length:
+        headers["CONTENT-LENGTH"] = length
+    if kind and (length or kind != "text/plain"):  # wsgiref makes that one up
+        headers["CONTENT-TYPE"] = kind
     target = environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""
     if not target.startswith("/"):
         path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
         target = f"{quote(path, _PATH_SAFE, 'latin-1')}?{environ.get('QUERY_STRING', '')}"
-    return environ["REQUEST_METHOD"], environ["wsgi.url_scheme"], target, headers
+    return environ["REQUEST_METHOD"], environ["wsgi.url_scheme"], target, headers.items()
 
 
 def _starter(start_response: Any, exchange: Exchange) -> Callable[..., object]:
