@@ -8,6 +8,7 @@ import itertools
 import sys
 import time
 
+from ..runtime import atomic
 from . import app
 
 TYPE_CHECKING = False
@@ -19,10 +20,6 @@ _SECONDS_WITHOUT_GIL = 5
 _CONFIRM_AFTER = 1.0
 # By class: its stamp, when to walk again although that is unchanged, and its instances.
 _known: dict[int, tuple[object, float, list[Callable[[], Any]]]] = {}
-
-
-def has_gil() -> bool:
-    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
 def _stamp(cls: type) -> object:
@@ -63,15 +60,9 @@ def callables() -> list[Any]:
     """All that can be called. Empty with no GIL, when nothing holds the other threads back.
 
     The list from `gc.get_objects` holds tuples that other threads are still building. Here it is
-    made, read and dropped within one C call, with no collection that could run Python code.
+    made, read and dropped at one instant.
     """
-    if not has_gil():
+    if not atomic.has_gil():
         return []
-    objects = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
-    found, enabled = filter(callable, objects), gc.isenabled()
-    try:
-        gc.disable()
-        return list(found)
-    finally:
-        if enabled:
-            gc.enable()
+    objects = itertools.chain.from_iterable(atomic.later(gc.get_objects))
+    return atomic.at_once(filter(callable, objects))

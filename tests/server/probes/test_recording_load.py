@@ -1,6 +1,7 @@
 """A recording of requests keeps them apart, stays within its limits, and changes nothing."""
 
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -29,6 +30,39 @@ def test_fifty_requests_at_once_each_have_their_own_events(server):
         assert sorted(rows) == [
             [f"/books/{n}", [[n]], [f"looking up {n}"], [str(n)]] for n in range(100, 200)
         ]
+
+
+@pytest.mark.parametrize("server", ["gunicorn gthread", "hypercorn", "aiohttp"])
+def test_recordings_start_and_end_in_the_middle_of_requests(server):
+    over, answers = threading.Event(), set()
+
+    def keep_asking(path, method, body):
+        while not over.is_set():
+            answers.add(fetch(site.port, path, method, body=body))
+
+    toggle = """
+for trace in (False, True, "lines") * 3:
+    probe.requests(trace=trace)
+    while not probe.requests("echo"): time.sleep(0.01)
+    probe.requests("none", stop=True)
+probe.requests(trace=True)"""
+    requests = [
+        ("/books/7", "GET", None),
+        ("/stream", "GET", None),
+        ("/echo", "POST", "x" * 70_000),
+    ]
+    with served(server) as site, ThreadPoolExecutor(6) as clients:
+        expected = {fetch(site.port, path, method, body=body) for path, method, body in requests}
+        asking = [clients.submit(keep_asking, *request) for request in requests * 2]
+        try:
+            site.value(toggle, "--timeout", "80")
+            checks = site.repl("doctor", "--json", site.worker).json["checks"]
+            assert site.repl("detach", site.worker).code == 0
+        finally:
+            over.set()
+        assert [one.result() for one in asking] == [None] * 6 and answers == expected
+        assert [one["message"] for one in checks if one["check"] == "fault"] == []
+        assert "Traceback" not in site.target.log and not list(site.repl.folder.glob("recorded/*"))
 
 
 def test_a_websocket_and_the_servers_log_are_as_without_us():

@@ -105,7 +105,7 @@ def bank():
         server.shutdown()
 
 
-@pytest.mark.parametrize("kind", ["django", "fastapi"])
+@pytest.mark.parametrize("kind", RELOADERS)
 def test_why_a_403_and_which_call_was_slow(serve, repl, kind, bank):
     server = serve("logins", RELOADERS[kind])
     repl(server, "probe.requests()")

@@ -11,7 +11,6 @@ import io
 import socket
 import time
 
-from ...inspect.errors import ProbeError
 from ...shared.unix import SEND_FLAGS
 
 TYPE_CHECKING = False
@@ -71,7 +70,7 @@ def exchange(
     control: Control,
 ) -> None:
     if request.scheme == "https":
-        raise ProbeError("this server takes its scheme from the connection; leave out https://.")
+        control.note("this server takes the scheme from the connection, so the app sees http.")
     ours, theirs = socket.socketpair()
     with ours:
         hand_over(_ServersEnd(fileno=theirs.detach()))

@@ -155,4 +155,8 @@ def replay(
         logged(replayed.error["type"] if replayed.error else "")
         return replayed
 
-    return send(message, app, trace, result)
+    try:
+        return send(message, app, trace, result)
+    except BaseException as error:
+        logged(type(error).__name__)
+        raise
