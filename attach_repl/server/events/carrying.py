@@ -10,6 +10,7 @@ from __future__ import annotations
 import _contextvars
 import sys
 
+from ..inspect.attributes import bases, class_name
 from ..runtime import faults
 from . import patching, sites
 from .timeline import Entry, active, current, inside
@@ -54,7 +55,7 @@ def carry_jobs(changes: Changes, owner: Any, name: str, position: int) -> None:
     original = getattr(owner, name)
 
     def patched(*arguments: Any, **options: Any) -> Any:
-        if len(arguments) > position and active():
+        if len(arguments) > position and active() and not _pickles_jobs(arguments[0]):
             job = carried(arguments[position])
             arguments = (*arguments[:position], job, *arguments[position + 1 :])
         try:
@@ -64,6 +65,11 @@ def carry_jobs(changes: Changes, owner: Any, name: str, position: int) -> None:
             raise
 
     patching.replace(changes, owner, name, patched)
+
+
+def _pickles_jobs(pool: object) -> bool:
+    """A pool of subinterpreters derives from the pool of threads."""
+    return any(class_name(cls) == "InterpreterPoolExecutor" for cls in bases(type(pool)))
 
 
 def is_projects(frame: FrameType | None) -> bool:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .sites import Place
     from .timeline import Timeline
 
+MOST_A_SECOND = 50  # from one line, outside any timeline
 _LOCALS = 30
 _FRAMES = 30
 _ENDS_OF_LOOPS = (StopIteration, StopAsyncIteration)
@@ -58,7 +59,8 @@ class Raised(Event):
             self.cause = values.show(earlier)
         every = tracebacks.frames(error.__traceback__)
         self.origin = _place(*every[-1]) if every else None
-        self.frames: list[Place] = []  # the project's, outermost first
+        # The project's innermost, listed from the outside in. `thrown` adds those further out.
+        self.frames = [_place(*one) for one in every if _is_projects(one[0])][-_FRAMES:]
         self.holders: set[int] = set()
         self.error: BaseException | None = None
         self.traceback: TracebackType | None = None
@@ -88,6 +90,27 @@ class Raised(Event):
                 error.__traceback__ = self.traceback
             told = tracebacks.describe(error, 5000)
             self.message, self.text = told.message, told.traceback
+
+
+class _Flood:
+    """Describing an exception costs far more than raising it, and a loop may raise millions."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+        self._counts: dict[tuple[int, int], int] = {}  # by code and offset, in this second
+        self._until = 0.0
+
+    def allows(self, frame: FrameType) -> bool:
+        if (now := time.monotonic()) > self._until:
+            self._counts, self._until = {}, now + 1
+        key = id(frame.f_code), frame.f_lasti
+        count = self._counts[key] = self._counts.get(key, 0) + 1
+        if count > MOST_A_SECOND:
+            self.skipped += 1
+        return count <= MOST_A_SECOND
+
+
+flood = _Flood()
 
 
 def message_of(error: BaseException) -> str:
@@ -126,6 +149,12 @@ def _is_projects(frame: FrameType) -> bool:
     return sites.role_of(frame.f_code.co_filename) in (sites.PROJECT, sites.TEMPLATE)
 
 
+def _has_project_frame(entry: TracebackType | None) -> bool:
+    while entry is not None and not _is_projects(entry.tb_frame):
+        entry = entry.tb_next
+    return entry is not None
+
+
 def _innermost_variables(every: list[tuple[FrameType, int]]) -> dict[str, Any]:
     frames = [frame for frame, _ in every if _is_projects(frame)] or [f for f, _ in every[-1:]]
     if not frames or not frames[-1].f_code.co_flags & codeflags.OPTIMIZED:
@@ -158,8 +187,6 @@ def _new(error: BaseException, timeline: Timeline | None, table: dict[int, Raise
 
 def _update(event: Raised, error: BaseException, timeline: Timeline | None) -> None:
     """Tell the listeners, and keep the live objects only if someone then holds them."""
-    every = tracebacks.frames(error.__traceback__)
-    event.frames = [_place(*one) for one in every if _is_projects(one[0])][-_FRAMES:]
     event.error, event.traceback = error, error.__traceback__
     if timeline is not None and timeline.probing:
         for other in list(timeline.raised.values()):  # a live frame may hold a pooled connection
@@ -174,7 +201,7 @@ def _update(event: Raised, error: BaseException, timeline: Timeline | None) -> N
     if not event.holders:
         event.error = event.traceback = event.variables = None
     elif event.variables is None:
-        event.variables = _innermost_variables(every)
+        event.variables = _innermost_variables(tracebacks.frames(error.__traceback__))
 
 
 def _known(error: BaseException, table: dict[int, Raised], inner: Any) -> Raised | None:
@@ -182,9 +209,8 @@ def _known(error: BaseException, table: dict[int, Raised], inner: Any) -> Raised
     event = table.get(id(error))
     if event is None or event.error is not None:
         return event if event and event.error is error else None
-    has_passed = any(_is_projects(frame) for frame, _ in tracebacks.frames(inner))
     is_alike = event.type == class_name(type(error)) and not event.is_reported
-    return event if has_passed and is_alike else None
+    return event if is_alike and _has_project_frame(inner) else None
 
 
 def thrown(frame: FrameType, error: BaseException) -> None:
@@ -202,13 +228,18 @@ def thrown(frame: FrameType, error: BaseException) -> None:
             return
         if issubclass(cls, _PROTOCOLS.get(code.co_name, ())):
             return
-        if timeline and timeline.counts["error"] >= LIMITS["error"] and not listeners:
-            timeline.drop("error")
-            table.pop(id(error), None)
-            return
+        if timeline is None or timeline.counts["error"] >= LIMITS["error"]:
+            if not (listeners and flood.allows(frame)):
+                if timeline is not None:
+                    timeline.drop("error")
+                if old := table.pop(id(error), None):  # whose id this one has been given
+                    old.release(timeline)
+                return
         event = _new(error, timeline, table)
     elif code.co_flags & _SUSPENDS and _is_called_by(frame, event.catcher):
         return  # a `with` block shows it to its context manager, and still has it afterwards
+    elif len(event.frames) < _FRAMES:
+        event.frames.insert(0, _place(frame, frame.f_lineno or 0))
     event.caught_at, event.catcher = _place(frame, frame.f_lineno or 0), id(frame)
     _update(event, error, timeline)
 
@@ -260,6 +291,8 @@ def report(error: BaseException, request: str = "") -> None:
         if timeline is not None and event not in timeline.events and not timeline.finished:
             if not any(type(one) is Raised and one.is_reported for one in timeline.events):
                 timeline.events.append(event)  # the failure itself is kept past any limit
+        every = tracebacks.frames(error.__traceback__)
+        event.frames = [_place(*one) for one in every if _is_projects(one[0])][-_FRAMES:]
         event.is_reported, event.is_answer, event.caught_at = True, False, None
         event.request = cut(request, 2000) or event.request or _request_of(sys._getframe())
         _update(event, error, timeline)
@@ -280,7 +313,7 @@ def left(error: BaseException | None) -> None:
 
 
 def came_from_project(error: BaseException) -> bool:
-    return any(_is_projects(frame) for frame, _ in tracebacks.frames(error.__traceback__))
+    return _has_project_frame(error.__traceback__)
 
 
 def forget() -> None:

@@ -1,7 +1,8 @@
 """Log records, those below the app's level too. What the app prints does not change.
 
-A handler of ours or a lower level would change that. So `callHandlers` is watched, and when
-`isEnabledFor` says no, the message is read from its caller's frame and the answer stays no.
+A handler of ours or a lower level would change that. So would a frame of ours around the handlers,
+since some look up the stack for their caller. A record is therefore seen as it passes its logger's
+filter. When `isEnabledFor` says no, the message is read from the caller's frame, and it stays no.
 """
 
 from __future__ import annotations
@@ -24,10 +25,13 @@ if TYPE_CHECKING:
     from ..runtime.changes import Changes
 
 _LONGEST = 2000
+_MOST_UNFORMATTED = 100
 LEVEL_NAMES = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
 _METHODS = {"debug", "info", "warning", "error", "critical", "log"}
 
 listeners: list[Callable[[Log], object]] = []  # each gets every record of the process
+# By their records. When a handler asks for the message, the event gets that very text.
+_unformatted: dict[tuple[int, object], Log] = {}
 
 
 class Log(Event):
@@ -52,18 +56,30 @@ class Log(Event):
 
 
 def install(changes: Changes, logging: Any) -> None:
-    call_handlers, is_enabled_for = logging.Logger.callHandlers, logging.Logger.isEnabledFor
-    own_globals = vars(logging)
+    passes, get_message = logging.Logger.filter, logging.LogRecord.getMessage
+    is_enabled_for, own_globals = logging.Logger.isEnabledFor, vars(logging)
 
-    def handle(logger: Any, record: Any) -> None:
+    def filter_(logger: Any, record: Any) -> object:
         try:
-            call_handlers(logger, record)
+            verdict = passes(logger, record)
         except BaseException as error:
             patching.hide_frame(error)
             raise
-        if listeners or current.get() or exceptions.listeners:
-            with faults.contained("recording a log record"):
-                _emitted(record)
+        if verdict and (listeners or current.get() or exceptions.listeners):
+            with faults.contained("recording a log record"):  # a filter may return another record
+                _emitted(verdict if issubclass(type(verdict), logging.LogRecord) else record)
+        return verdict
+
+    def message_of(record: Any) -> object:
+        try:
+            message = get_message(record)
+        except BaseException as error:
+            patching.hide_frame(error)
+            raise
+        event = _unformatted.pop((id(record), vars(record).get("created")), None)
+        if event is not None and type(message) is str:
+            event.message = cut(message, _LONGEST)
+        return message
 
     def is_enabled(logger: Any, level: int) -> bool:
         if is_enabled_for(logger, level):
@@ -77,15 +93,18 @@ def install(changes: Changes, logging: Any) -> None:
                     faults.record("recording a log record", error)
         return False
 
-    patching.replace(changes, logging.Logger, "callHandlers", handle)
+    changes.add(_unformatted.clear)
+    patching.replace(changes, logging.Logger, "filter", filter_)
+    patching.replace(changes, logging.LogRecord, "getMessage", message_of)
     patching.replace(changes, logging.Logger, "isEnabledFor", is_enabled)
 
 
 def _emitted(record: Any) -> None:
-    message = vars(record).get("message")  # which a formatter has set, if any handler took it
-    if type(message) is not str:
-        message = _format(record.msg, record.args)
+    message = _format(record.msg, record.args)
     event = Log(record.name, record.levelno, message, record.pathname, record.lineno)
+    if len(_unformatted) > _MOST_UNFORMATTED:  # no handler has taken those
+        _unformatted.clear()
+    _unformatted[id(record), record.created] = event
     if type(record.exc_info) is tuple and record.exc_info[1] is not None:
         event.error = values.show(record.exc_info[1])
         if record.levelno >= 40:

@@ -1,41 +1,17 @@
 """Traces, watches, lines, logs and errors in a plain program, on each Python."""
 
+import functools
 import json
-import shutil
-import socket
 from pathlib import Path
 
 import pytest
+from jobs_app import at, each_mechanism, every_version, no_faults, run, start_jobs
 from lib import toolchain
-from lib.targets import free_port, wait_for
-from support import APPS, need
-
-SOURCE = (APPS / "jobs" / "work.py").read_text().splitlines()
-every_version = pytest.mark.parametrize("version", toolchain.VERSIONS)
-each_mechanism = pytest.mark.parametrize("version", ["3.10", "3.11", toolchain.MAIN])
-
-
-def at(text):
-    return f"work.py:{next(n for n, line in enumerate(SOURCE, 1) if text in line)}"
 
 
 @pytest.fixture
 def jobs(script, project):
-    def run(version=toolchain.MAIN, **options):
-        shutil.copy(APPS / "jobs" / "work.py", project)
-        return script((APPS / "jobs" / "main.py").read_text(), version, **options)
-
-    return run
-
-
-def run(target, repl, line):
-    """On the app's main thread, to its end."""
-    target.type(f"{line}; work.finished = True\n")
-    wait_for(lambda: repl.value(target, "vars(work).pop('finished', False)"), lambda: target.log)
-
-
-def no_faults(target, repl):
-    assert " s ago, " not in repl("doctor", target).out
+    return functools.partial(start_jobs, script, project)
 
 
 @every_version
@@ -125,18 +101,6 @@ slow = t.filter("needle", "call", ms=250)[0]
     assert len(text.splitlines()) <= 60 < longer <= 100
     assert "needle()" in text and "ValueError: guarded" in text
     assert "needle()" in part and "f1(" not in part
-
-
-def test_a_timeline_keeps_no_object_alive(jobs, repl):
-    code = """
-import weakref
-order = Order(1)
-alive = weakref.ref(order)
-with probe.trace(lines=True) as t:
-    checkout(order)
-del order
-[alive() is None, t[0].args["order"]]"""
-    assert repl.value(jobs(), code) == [True, "Order(number=1, state='new')"]
 
 
 def test_saving_a_timeline(jobs, repl, scratch):
@@ -253,20 +217,6 @@ repr(probe.logs(stop=True))"""
     assert "1499" in text and "503 older records" in text and "cannot see log records" in text
 
 
-@pytest.mark.parametrize("version", ["3.11", toolchain.MAIN])
-def test_the_apps_tracebacks_have_no_frame_of_ours(jobs, repl, version):
-    target = jobs(version, quiet=False)
-    thread = "t = threading.Thread(target=work.ask, args=([],), name='T'); t.start(); t.join()"
-    job = f"exec(compile({f'def job(): {thread}'!r}, work.__file__, 'exec'))"
-    run(target, repl, f"{job}; job()")
-    unrecorded = target.log.removeprefix("ready\n")
-    assert "Error binding parameter" in unrecorded
-    repl.value(target, "probe.errors(), probe.watch(ask), probe.trace(__main__.job, lines=True)")
-    run(target, repl, "job()")
-    assert target.log == f"ready\n{unrecorded * 2}"
-    assert repl.value(target, "probe.trace()[0][0].queries[0].error") == "ProgrammingError"
-
-
 def test_a_watch_does_not_count_its_own_time(jobs, repl):
     code = """
 def outer(): tiny(1)
@@ -297,32 +247,6 @@ def test_refusals_of_recordings(jobs, repl):
         assert call.code == 1 and reason in call.err, call
 
 
-@pytest.mark.parametrize(("version", "core"), [("3.11", "ctrace"), (toolchain.MAIN, "sysmon")])
-def test_coverage_measures_the_same_lines(start, project, repl, version, core):
-    python = need(toolchain.environment, "drivers", version) / "python"
-    shutil.copytree(APPS / "jobs", project, dirs_exist_ok=True)
-    measured = []
-    for is_recorded in (False, True):
-        command = ["-m", "coverage", "run", "--branch", "main.py"]
-        target = start(python, *command, env={"COVERAGE_CORE": core})
-        target.wait_for_log("ready\n")
-        if is_recorded:
-            repl.value(target, f"probe.watch(checkout), probe.at({at('total = 0')!r})")
-            repl.value(target, "probe.errors(), probe.logs()")
-            call = repl(target, "probe.trace(checkout, lines=True)")
-            assert call.code == 0 if version != "3.11" else "another tracer" in call.err
-        target.type("work.checkout(work.Order(1)); print('done')\n")
-        target.wait_for_log("done\n")
-        if is_recorded:
-            assert repl.value(target, "[len(probe.watch()[0]), len(probe.at()[0])]") == [1, 1]
-        target.process.stdin.close()
-        assert (target.process.wait(60), target.log) == (0, "ready\ndone\n")
-        assert start(python, "-m", "coverage", "json", "-q").process.wait(60) == 0
-        files = json.loads((project / "coverage.json").read_text())["files"]
-        measured.append([sorted(files), files["work.py"]])
-    assert measured[0] == measured[1]
-
-
 @each_mechanism
 def test_time_in_a_library_is_accounted_for(jobs, repl, version):
     code = """
@@ -344,48 +268,20 @@ with probe.sql() as q: job()
     assert repl.value(jobs(), code) == [[[1]], [[1], [2]]]
 
 
-def dap(connection, command, **arguments):
-    body = json.dumps({"seq": 1, "type": "request", "command": command, "arguments": arguments})
-    connection.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
-    connection.flush()
+def test_two_watches_of_one_class_end_apart(jobs, repl):
+    code = """
+first, second = probe.watch(Order, attr="number"), probe.watch(Order, attr="state")
+second.stop()
+Order(1)
+[len(first), len(second)]"""
+    assert repl.value(jobs(), code) == [1, 0]
 
 
-def next_event(connection, name):
-    while True:
-        size = int(connection.readline().split(b":")[1])
-        connection.readline()
-        message = json.loads(connection.read(size))
-        if name in (message.get("event"), message.get("command")):
-            return message.get("body")
-
-
-@pytest.mark.parametrize("version", ["3.11", toolchain.MAIN])
-def test_debugpy_stops_at_its_breakpoint_in_a_watched_function(start, project, repl, version):
-    python, port = need(toolchain.environment, "drivers", version) / "python", free_port()
-    shutil.copytree(APPS / "jobs", project, dirs_exist_ok=True)
-    target = start(python, "-m", "debugpy", "--listen", f"127.0.0.1:{port}", "main.py")
-    target.wait_for_log("ready\n", 90)
-    line = int(at("order.pay()").split(":")[1])
-    with socket.create_connection(("127.0.0.1", port), 60) as sock, sock.makefile("rwb") as editor:
-        dap(editor, "initialize", adapterID="test")
-        dap(editor, "attach", justMyCode=True)
-        next_event(editor, "initialized")
-        source = {"path": str(project / "work.py")}
-        dap(editor, "setBreakpoints", source=source, breakpoints=[{"line": line}])
-        dap(editor, "configurationDone")
-        next_event(editor, "attach")
-        repl.value(target, f"probe.watch(checkout), probe.at('work.py:{line}'), probe.errors()")
-        call = repl(target, "probe.trace(checkout, lines=True)")
-        assert call.code == 0 if version != "3.11" else "another tracer" in call.err, call
-        for round_ in ("recorded", "detached"):
-            target.type(f"work.checkout(work.Order(1)); print({round_!r})\n")
-            thread = next_event(editor, "stopped")["threadId"]
-            dap(editor, "stackTrace", threadId=thread)
-            assert next_event(editor, "stackTrace")["stackFrames"][0]["line"] == line
-            dap(editor, "continue", threadId=thread)
-            target.wait_for_log(f"{round_}\n")
-            if round_ == "recorded":
-                assert repl.value(target, "[len(probe.watch()[0]), len(probe.at()[0])]") == [1, 1]
-                assert repl("detach", target).code == 0
-        target.process.stdin.close()  # the app ends, and debugpy's adapter with it
-        assert target.process.wait(60) == 0
+def test_before_312_a_watch_follows_a_reload_and_its_undo(jobs, repl, project):
+    target = jobs("3.11")
+    (project / "new.py").write_text("def tiny(number):\n    return number + 2\n")
+    code = """
+own, w = tiny.__code__, probe.watch(tiny)
+tiny(0), probe.reload(tiny, "new.py"), tiny(0), probe.undo(), tiny(0), w.stop()
+[[row.result for row in w], tiny.__code__ is own]"""
+    assert repl.value(target, code) == [[1, 2, 1], True]

@@ -26,7 +26,7 @@ class _Setter:
 
     def __init__(self, cls: type) -> None:
         self.cls = cls
-        self.watches: list[Assignments] = []
+        self.watches: dict[int, Assignments] = {}  # by id, since two empty lists are equal
         self.hook = Shared(self._install)
 
     def _install(self, changes: Changes) -> None:
@@ -34,7 +34,7 @@ class _Setter:
         own, watches = attributes.class_dict(cls).get("__setattr__"), self.watches
 
         def patched(instance: Any, name: str, value: object) -> None:
-            told = [one for one in watches if one.wants(instance, name)]
+            told = [one for one in list(watches.values()) if one.wants(instance, name)]
             old = _stored(instance, name) if told else None
             try:
                 if own is None:
@@ -97,8 +97,8 @@ class Assignments(Filling):
     def _listen(self, changes: Changes) -> None:
         setter = _setters.setdefault(id(self._cls), _Setter(self._cls))
         changes.use(setter.hook)
-        setter.watches.append(self)
-        changes.add(lambda: setter.watches.remove(self))
+        setter.watches[id(self)] = self
+        changes.add(lambda: setter.watches.pop(id(self)))
 
     def wants(self, instance: object, name: str) -> bool:
         return name == self._name and (self._is_class or instance is self._target)

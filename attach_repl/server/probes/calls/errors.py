@@ -35,6 +35,7 @@ class _Recording:
         self.caught: dict[Raised, None] = {}
         self.since = time.strftime("%H:%M:%S")
         self.sees_frames = False
+        self.skipped_before = exceptions.flood.skipped
         self.hooks = recording.start("a recording of errors", seconds, self._install)
 
     def _install(self, changes: Changes) -> None:
@@ -115,6 +116,9 @@ def errors(*, caught: bool = False, seconds: float = 1800, stop: bool = False) -
     notes = ["", f"The last one: {rows[-1]!r}"] if rows else []
     if current.caught and not caught:
         notes.append("The project also caught some itself: probe.errors(caught=True) has those.")
+    if skipped := exceptions.flood.skipped - current.skipped_before:
+        most = exceptions.MOST_A_SECOND
+        notes.append(f"{skipped:,} more were not recorded: a line raised over {most} in a second.")
     if not current.sees_frames:
         notes.append(_UNSEEN)
     if stop:
