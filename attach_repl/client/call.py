@@ -132,7 +132,9 @@ class Client:
         self._interrupted = False
         try:
             check_code(code, options)
-            request = Evaluate(code=code, options=options, keep=self._keep)
+            if note := getattr(code, "note", ""):  # see pasted.Trimmed
+                stream(Note(text=note))
+            request = Evaluate(code=str(code), options=options, keep=self._keep)
             reply = self._deliver(request, stream, timeout)
             if isinstance(reply, Outcome):
                 answer.outcome = reply

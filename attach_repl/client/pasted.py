@@ -12,6 +12,13 @@ _MARKS = (
     (b"\xfe\xff", "utf-16"),
     (b"\xef\xbb\xbf", "utf-8"),
 )
+_PROMPTS = (">>> ", "... ", ">>>", "...")
+
+
+class Trimmed(str):
+    """Code from which lines were left out that may have been code too. `note` says which."""
+
+    note = ""
 
 
 def decode(data: bytes) -> str:
@@ -43,13 +50,38 @@ def clean(code: str) -> str:
         return code
     code = code.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     lines = _dedent(code.split("\n"))
+    doubtful: list[str] = []
     if _first(lines).startswith(("```", "~~~")):
+        if len(words := _first(lines).split()) > 1 and not words[-1].endswith(("```", "~~~")):
+            doubtful.append(_first(lines))  # more than the name of a language
         lines = _dedent(_unfence(lines))
     if _first(lines).startswith(">>>"):
         # The lines with no prompt are what the transcript printed.
-        kept = [line[3:] for line in lines if line[:4] in (">>> ", "... ", ">>>", "...")]
+        doubtful += [line for line in lines if line[:4] not in _PROMPTS and _may_be_code(line)]
+        kept = [line[3:] for line in lines if line[:4] in _PROMPTS]
         lines = _dedent([line.removeprefix(" ") for line in kept])
-    return "\n".join(lines)
+    if not doubtful:
+        return "\n".join(lines)
+    trimmed = Trimmed("\n".join(lines))
+    more = f" and {len(doubtful) - 1} more" if len(doubtful) > 1 else ""
+    trimmed.note = (
+        f"the line {doubtful[0].strip()[:60]!r}{more} did not run. Only what is inside a fence "
+        "counts as code, and in a transcript only what follows a `>>> ` or `... ` prompt."
+    )
+    return trimmed
+
+
+def _may_be_code(line: str) -> bool:
+    """Anything but a blank line, a comment or a literal, none of which would do anything."""
+    import ast
+
+    if line.strip()[:1] in ("", "#"):
+        return False
+    try:
+        ast.literal_eval(line.replace("\\", "_").strip())  # with no escape to warn about
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return True
+    return False
 
 
 def _first(lines: list[str]) -> str:

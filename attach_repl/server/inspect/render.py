@@ -7,6 +7,7 @@ One pass reads as much of the value as the cap allows into a small tree, and cal
 from __future__ import annotations
 
 import itertools
+import sys
 
 from ..runtime.stopping import Stopped
 from ..shared.text import cut
@@ -22,6 +23,8 @@ _WIDTH = 100
 _MAX_DEPTH = 50
 _MARK = 28  # room for "... 1,000,000,000 more"
 _NO_KEY = object()
+_Namespace = type(sys.implementation)
+_STANDARD = ("builtins", "collections", "array", "types")
 _ATOMS = (bool, float, type(None))
 
 
@@ -169,7 +172,7 @@ def _shape(value: Any, cls: Any) -> Shape | None:
         count = tuple.__len__(value)
         return "(", _plain(tuple.__iter__(value)), count, ",)" if count == 1 else ")"
     name = cls.__name__
-    owner = getattr(method, "__qualname__", "").rpartition(".")[0]
+    owner = _standard_owner(method)
     if owner in ("str", "bytes", "bytearray", "int", "object"):
         return None
     if owner in ("set", "frozenset") and value:
@@ -190,13 +193,22 @@ def _shape(value: Any, cls: Any) -> Shape | None:
     fields = _fields(value, cls, method, owner)
     if fields is None:
         return None
-    name = "namespace" if name == "SimpleNamespace" else name
+    if cls is _Namespace:
+        name = "namespace"
+    elif hasattr(cls, "__dataclass_fields__"):
+        name = cls.__qualname__
     return (
         f"{name}(",
         [(_Field(field), getattr(value, field)) for field in fields],
         len(fields),
         ")",
     )
+
+
+def _standard_owner(method: Any) -> str:
+    """The name of the standard class whose `__repr__` this is. The app may have a namesake."""
+    module = getattr(getattr(method, "__objclass__", method), "__module__", None)
+    return str(method.__qualname__).rpartition(".")[0] if module in _STANDARD else ""
 
 
 def _fields(value: object, cls: Any, method: Any, owner: str) -> list[str] | None:

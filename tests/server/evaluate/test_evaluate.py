@@ -257,6 +257,35 @@ def test_code_in_any_wrapping(app, repl):
     assert repl(app, "--", "--counter").out == "=> 3\n"
 
 
+def test_a_line_with_no_prompt_is_not_dropped_silently(app, repl):
+    call = repl(app, stdin=b">>> n = 1\nn += 1\n>>> n\n2\n")
+    assert call.out == "=> 1\n" and "the line 'n += 1' did not run" in call.err, call
+    assert "'```python n = 2' did not run" in repl(app, stdin=b"```python n = 2\n1\n```").err
+    assert repl(app, stdin=b">>> [counter]\n[3]\n").err == ""
+
+
+def test_a_namesake_of_a_standard_class_keeps_its_repr(app, repl):
+    names = "Counter OrderedDict defaultdict deque set UserList UserDict array SimpleNamespace"
+    code = "".join(
+        f"class {name}:\n    def __repr__(self): return '<3 hits>'\nfound.append({name}())\n"
+        for name in [*names.split(), "mappingproxy", "dict_keys"]
+    )
+    call = repl(app, f"found = []\n{code}found")
+    assert call.out.count("<3 hits>") == 11 and "raised" not in call.out, call
+    code = """
+import dataclasses, types
+class Outer:
+    @dataclasses.dataclass
+    class Inner:
+        n: int = 1
+class SimpleNamespace(types.SimpleNamespace): pass
+found = [Outer.Inner(), SimpleNamespace(a=1), types.SimpleNamespace(a=1)]
+print("=>", repr(found))
+found"""
+    printed, shown = repl(app, code).out.splitlines()
+    assert shown == printed
+
+
 def test_odd_output_is_intact_or_escaped(app, repl):
     code = (
         r"print('a\0b\ud800'); sys.stdout.buffer.write(b'\xff\xc3');"
