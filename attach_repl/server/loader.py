@@ -88,7 +88,35 @@ def _import(
     return module
 
 
-_BUILTINS = {**vars(builtins), "__import__": _import}
+def _real_builtins() -> "dict[str, Any]":
+    """An app under test may have mocked one just now, and our copy would keep the mock for good."""
+    found = {**vars(builtins), "open": sys.modules["_io"].open}
+    for name in _USED_BUILTINS.split():
+        value = found.get(name)
+        if value.__class__ not in (_Type, _CFunction) or value.__name__ != name:  # type: ignore[union-attr]
+            import gc
+
+            # The interpreter keeps a copy from before `site` added `help`, for its own shutdown.
+            for copy in gc.get_referrers(NotImplemented):
+                if _Type(copy) is {}.__class__ and "__build_class__" in copy and "open" not in copy:
+                    return {**found, **copy}
+            break
+    return found
+
+
+_Type: "Any" = ().__class__.__class__
+_CFunction: "Any" = "".join.__class__
+_USED_BUILTINS = """abs all any ascii bool bytearray bytes callable chr compile delattr dict dir
+    divmod enumerate eval exec filter float format frozenset getattr globals hasattr hash hex id int
+    isinstance issubclass iter len list map max memoryview min next object ord print range repr
+    reversed round set setattr slice sorted str sum super tuple type vars zip"""
+_BUILTINS = {
+    **_real_builtins(),
+    "__import__": _import,
+    # Under PYTHON_LAZY_IMPORTS=all, every import at the top of a module calls this instead.
+    "__lazy_import__": lambda *arguments: _import(*arguments[:5]),
+}
+globals().update({name: _BUILTINS[name] for name in _USED_BUILTINS.split()})  # for this file too
 
 
 class _GuardedLoader(_files.SourceFileLoader):  # type: ignore[misc]
@@ -130,7 +158,7 @@ def _load(name: str, me: int) -> "Any":
     if not private:
         loaded = name in sys.modules and _is_stdlib(sys.modules.get(top))
         shadowed = set() if loaded else _shadowed()
-        if loaded or (not shadowed and _STDLIB in sys.path):
+        if loaded or (not shadowed and _STDLIB in sys.path and not hasattr(sys, "frozen")):
             return _machinery._gcd_import(name)
         private = top in shadowed
 
@@ -138,8 +166,9 @@ def _load(name: str, me: int) -> "Any":
         name, parent.__path__ if parent else _PATH
     )
     if spec is None:
-        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-    if spec.origin.endswith(".py"):
+        raise _missing(name)
+    # A frozen app's own loader has the standard library, under the names of files that it lacks.
+    if spec.origin.endswith(".py") and isinstance(spec.loader, _files.SourceFileLoader):
         spec.loader = _GuardedLoader(name, spec.origin)
     if private:
         module = _unfinished[me, name] = _machinery.module_from_spec(spec)
@@ -157,6 +186,13 @@ def _load(name: str, me: int) -> "Any":
     if parent:
         setattr(parent, leaf, module)
     return module
+
+
+def _missing(name: str) -> ModuleNotFoundError:
+    if getattr(sys, "frozen", False):
+        message = f"this frozen app was built without {name}, which we need. Run it from its source"
+        return ModuleNotFoundError(message, name=name)
+    return ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
 def _is_stdlib(module: object) -> bool:

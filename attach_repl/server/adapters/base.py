@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..runtime.green import Hub
     from ..runtime.workspace import Workspace
     from ..shared.devrule import Facts
+    from .configuration import Setting
     from .web import Entrance, Route
 
     Place = tuple[str, int]  # a file and a line
@@ -82,6 +83,10 @@ class Adapter(Hints):
         """The names that `lookup` knows."""
         return ()
 
+    def everyday_names(self) -> Iterable[tuple[str, str]]:
+        """A module, and those of its names that work even if the project never imports them."""
+        return ()
+
     def hubs(self) -> Iterable[Hub]:
         """If the library has monkey-patched the app: the hub on which code must then run."""
         return ()
@@ -110,6 +115,10 @@ class Adapter(Hints):
 
     def middleware(self) -> Iterable[Layer]:
         """Outermost first."""
+        return ()
+
+    def configuration(self) -> Iterable[Setting]:
+        """Every setting in force."""
         return ()
 
     def caches(self) -> Iterable[Cache]:

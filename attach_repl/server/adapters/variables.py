@@ -15,14 +15,15 @@ def as_variables(values: dict[str, object], prefix: str = "", depth: int = 0) ->
         if value is None or type(value) is bool or type(value) is int:
             continue
         name = f"{prefix}_{key.upper()}" if prefix else key.upper()
-        if (text := _text(value)) is not None:
+        if (text := text_of(value)) is not None:
             found[name] = text
         elif depth < _DEEPEST:
             found.update(as_variables(_parts(value), name, depth + 1))
     return found
 
 
-def _text(value: object) -> str | None:
+def text_of(value: object) -> str | None:
+    """Of a string, or of a URL, a secret or an enum that holds one."""
     cls = type(value)
     if issubclass(cls, str):
         return str.__str__(value)
@@ -31,7 +32,7 @@ def _text(value: object) -> str | None:
     held = own(value)
     for name in ("_secret_value", "_url", "_value_"):  # pydantic's secrets and URLs, and enums
         if name in held:
-            return _text(held[name])
+            return text_of(held[name])
     return None
 
 

@@ -33,12 +33,18 @@ if TYPE_CHECKING:
 _NOTHING = object()
 
 
+def _as_plain_data(value: object) -> object:
+    from ..inspect.data import plain
+
+    return plain.convert(value)
+
+
 class Evaluation(control.Control):
     def __init__(self, client: Recipient, code: str, options: Options, keeping: Keeping) -> None:
         super().__init__()
         if not (options.timeout >= 0 and options.max_output >= 0):
             raise ValueError("timeout and max_output must not be negative")
-        self.id = f"{posix.getpid()}-{time.time_ns():x}"
+        self.id = f"{posix.getpid()}-{time.time_ns() + time.monotonic_ns():x}"  # one may be frozen
         self.abandoned = False  # it could not be stopped, and the listener has answered for it
         self.is_over = False  # the listener need not supervise it any more
         self._program: Program | None = None
@@ -50,6 +56,7 @@ class Evaluation(control.Control):
         self._filename = source.new_filename()
         self._output = capture.Output(client, self.stopper, options.max_output, self._filename)
         self._notes: set[str] = set()
+        self._why_no_value = ""
         # The session's thread and the listener race for these. The winner starts, or answers.
         self._right_to_start = _thread.allocate_lock()
         self._right_to_answer = _thread.allocate_lock()
@@ -161,9 +168,9 @@ class Evaluation(control.Control):
         outcome.repr, outcome.truncated = self.stopper.call(render.pretty, value, width)
         if self._options.value:
             try:
-                outcome.value = self.stopper.call(jsontext.dumps, value, width)
-            except (jsontext.NotJson, RecursionError):
-                pass
+                outcome.value = self.stopper.call(jsontext.dumps, value, width, 0, _as_plain_data)
+            except (jsontext.NotJson, RecursionError) as why:
+                self._why_no_value = str(why)
         return outcome
 
     def _describe_error(self, error: BaseException) -> Outcome:
@@ -242,6 +249,8 @@ class Evaluation(control.Control):
             outcome.truncated = True
         elif outcome.truncated:
             self.note("the answer was cut (--max-output sets the cap).")
+        if self._why_no_value:
+            self.note(f"there is only a repr, and no `value`: {self._why_no_value}.")
         outcome.elapsed_ms = round((time.monotonic() - self._began) * 1000, 3)
         try:
             ended = outcome.error or "ok"

@@ -3,13 +3,15 @@
 The namespace's `__builtins__` is a dict that looks a missing name up in the app each time, so every
 scope sees the app as it is now, and an assignment stays in the namespace. The order is:
 
-1. `__main__`'s globals, unless it is only a launcher;
+1. `__main__`'s globals, unless it is only a launcher, or a second copy of it serves;
 2. builtins;
 3. `probe`, and the live application for `app`;
 4. what the project's loaded modules define, and those modules;
-5. any loaded module, then what the project's modules import;
-6. what a framework knows (its models, say), a launcher's globals, and a project's submodule;
-7. a local variable of a project's function that the main thread is in.
+5. a loaded module that the project imports, then anything else that it imports;
+6. what a framework knows (its models, and its everyday names);
+7. any loaded module, a launcher's globals, and a project's submodule;
+8. a local variable of a project's function that the main thread is in. It comes before a
+   framework's everyday name, which the app has never used.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ import time
 
 from .. import adapters
 from ..inspect import app
+from ..runtime import control
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,7 +77,7 @@ _REPLACED = {
     "__describe__": _describe,
 }
 # CPython reads these straight from the dict, past __missing__.
-_DIRECT = {name: _BUILTINS[name] for name in ("__build_class__", "getattr", "iter", "reversed")}
+_DIRECT = {one.__name__: one for one in (builtins.__build_class__, getattr, iter, reversed)}
 
 
 class Builtins(dict[str, "Any"]):
@@ -85,12 +88,12 @@ class Builtins(dict[str, "Any"]):
     def __missing__(self, name: str) -> object:
         main = app.members(sys.modules.get("__main__"))
         if name in main and not _is_launcher(main):
-            return main[name]
+            return _of_the_copy_that_serves(name, main)
         if name in _BUILTINS or name in _REPLACED:
             return _REPLACED.get(name) or _BUILTINS[name]
         for found in _meanings(name, main):
             if len(found) == 1:
-                return next(iter(found.values()))
+                return _resolved(next(iter(found.values())))
             if found:
                 raise NameError(
                     f"name {name!r} is ambiguous: it could be {' or '.join(sorted(found))}. "
@@ -112,6 +115,43 @@ def _is_launcher(main: dict[str, Any]) -> bool:
     )
 
 
+def _resolved(value: Any) -> object:
+    """Since 3.15 a global may be an import that has not run. Using its name runs it."""
+    return value.resolve() if type(value).__name__ == "lazy_import" else value
+
+
+_copies: tuple[object, list[str]] = None, []  # `own_modules` as it was, and the answer for it
+
+
+def _copies_of_main(main: dict[str, Any]) -> list[str]:
+    """The other modules from the main script's file, such as `uvicorn.run("main:app")` loads."""
+    global _copies
+    modules = app.own_modules()
+    if _copies[0] is not modules:
+        file = main.get("__file__", "").replace("/./", "/")
+        same = [
+            n for n, one in modules.items() if one.get("__file__", "?").replace("/./", "/") == file
+        ]
+        _copies = modules, [name for name in same if modules[name] is not main]
+    return _copies[1]
+
+
+def _of_the_copy_that_serves(name: str, main: dict[str, Any]) -> object:
+    if not name.startswith("__"):
+        for where in _copies_of_main(main):
+            scope = app.own_modules().get(where, {})
+            if name in scope and scope[name] is not main[name]:
+                from .serving import serves_instead
+
+                if serves_instead(scope, main):
+                    return _resolved(scope[name])
+                control.note(
+                    f"the main script is loaded twice, and `{name}` is the one of `__main__`. "
+                    f"The other is `{_reach(where)}.{name}`."
+                )
+    return _resolved(main[name])
+
+
 def _main_alias() -> str:
     """The name under which `__main__` could be imported again."""
     main = app.members(sys.modules.get("__main__"))
@@ -122,7 +162,7 @@ def _main_alias() -> str:
 
 
 def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
-    """Rows 3 to 7, each as late as possible."""
+    """Rows 3 to 8, each as late as possible."""
     if name in PROVIDED:
         yield {name: PROVIDED[name]()}
     modules = app.own_modules()
@@ -133,14 +173,36 @@ def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
     module = {f"the module (import {name})": sys.modules[key]} if key in sys.modules else {}
     defined = {path: value for path, value in bound.items() if not _is_imported(value, modules)}
     yield _distinct({**defined, **(module if key in modules else {})})
-    yield module
+    if module and any(_comes_from(name, value) for value in bound.values()):
+        yield module
     yield _distinct(bound)
     yield from adapters.collect(lambda adapter: adapter.lookup(name))
+    if everyday := _everyday(name):
+        yield _local(name)
+        yield _distinct({f"{where}.{name}": scope[name] for where, scope in everyday.items()})
+    yield module
     yield {name: main[name]} if name in main else {}
     yield {where: sys.modules[where] for where in modules if where.endswith(f".{name}")}
+    yield _local(name)
+
+
+def _local(name: str) -> Found:
     from . import running
 
-    yield running.look_up(name)
+    return running.look_up(name)
+
+
+def _comes_from(name: str, value: object) -> bool:
+    """Is it the module of that name, or its namesake, as in `from datetime import datetime`?"""
+    module = sys.modules.get(name)
+    return value is module or value is app.members(module).get(name, module)
+
+
+def _everyday(name: str) -> dict[str, dict[str, Any]]:
+    """The globals of the loaded library modules that offer that name."""
+    offers = adapters.collect(lambda adapter: adapter.everyday_names())
+    scopes = {where: app.members(app.loaded(where)) for where, of in offers if name in of.split()}
+    return {where: scope for where, scope in scopes.items() if name in scope}
 
 
 _apps: list[object] = []
@@ -181,7 +243,7 @@ def _distinct(found: Found) -> Found:
 
 
 def behind_a_module(used: tuple[str, ...]) -> str:
-    """After `from sqlalchemy import select` in the app, the bare name is still the module."""
+    """After `from datetime import datetime` in the app, the bare name is still the module."""
     for name in used:
         for where, members in app.own_modules().items():
             if name in sys.modules and where != "__main__" and name in members:
@@ -196,6 +258,8 @@ def visible(scope: dict[str, Any]) -> set[str]:
     for members in app.own_modules().values():
         names.update(members.copy())
     names.update(adapters.collect(lambda adapter: adapter.names()))
+    for _, offer in adapters.collect(lambda adapter: adapter.everyday_names()):
+        names.update(offer.split())
     names.update(name for name in sys.modules.copy() if "." not in name)
     return {name for name in names if type(name) is str}
 
@@ -205,6 +269,11 @@ def shadowed(scope: dict[str, Any], known: set[str]) -> Iterator[str]:
     modules = {"__main__": app.members(sys.modules.get("__main__")), **app.own_modules()}
     if _is_launcher(modules["__main__"]):
         del modules["__main__"]
+    elif copies := _copies_of_main(modules["__main__"]):
+        from .serving import serves_instead
+
+        if serves_instead(modules[copies[0]], modules["__main__"]):
+            del modules["__main__"]
     new = [name for name in list(scope) if name not in known and not str(name).startswith("_")]
     for name in new[:50]:
         value = scope.get(name)

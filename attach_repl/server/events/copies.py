@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 
 from ..inspect import attributes, values
+from ..inspect.data import facts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ def _first_of_its_class(value: object, depth: int) -> str:
 
 
 def _writer_for(cls: type) -> Writer:
-    if issubclass(cls, _SPECIAL):
+    if issubclass(cls, _SPECIAL) or facts.knows(cls):
         return _any
     if values.has_harmless_repr(cls):
         return _plain

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import gc
+import posix
 import sys
 import time
 
 from ..runtime import threads
+from ..shared import unix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ _Module = type(sys)
 _module_dict = vars(_Module)["__dict__"].__get__
 _LIBRARIES = ("/site-packages/", "/dist-packages/")
 _MOST_REFERENTS = 30  # `gc.get_referrers` compares each reference on the heap with each of them
+_CELLS = ("<ipython-input", "<python-input")  # Jupyter names its cells like files
 STDLIB = "/python{}.{}{}/".format(*sys.version_info[:2], "t" if "t" in sys.abiflags else "")
 
 
@@ -36,12 +39,40 @@ def loaded(name: str) -> Any:
 
 def is_own_file(path: object) -> bool:
     """Is it the project's, and neither a library's nor a launcher in an environment's `bin`?"""
-    if type(path) is not str or path.startswith("<"):
+    if type(path) is not str:
         return False
+    if path.startswith("<"):
+        return path.startswith(_CELLS)
+    if _LIBRARIES[0] in path or _LIBRARIES[1] in path:
+        return bool(checkout_of(path))
     if path.startswith((sys.base_prefix, sys.base_exec_prefix)) and STDLIB in path:
         return False
-    launcher = path.rpartition("/")[0].endswith("/bin") and not path.endswith(".py")
-    return not launcher and not any(folder in path for folder in _LIBRARIES)
+    return path.endswith(".py") or not path.rpartition("/")[0].endswith("/bin")
+
+
+_checkouts: dict[str, dict[str, str]] = {}  # by site-packages folder, then by the path in it
+
+
+def checkout_of(path: str) -> str:
+    """The checkout from which a file in site-packages was installed; empty for a library's."""
+    head, tail, name = path.rpartition("-packages/")
+    if (known := _checkouts.get(head)) is None:
+        known = _checkouts[head] = _installed_from_checkouts(head + tail) if tail else {}
+    return known.get(name, "")
+
+
+def _installed_from_checkouts(site: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    try:
+        infos = [site + name for name in posix.listdir(site) if name.endswith(".dist-info")]
+    except OSError:
+        return found
+    for info in infos:
+        if b'"file://' in (origin := unix.read(f"{info}/direct_url.json")):
+            from . import installed
+
+            found.update(installed.files_of(info, origin))
+    return found
 
 
 _own: dict[str, dict[str, Any]] = {}
@@ -64,6 +95,8 @@ def own_modules() -> dict[str, dict[str, Any]]:
             if scopes.get("__mp_main__") is scopes.get("__main__"):
                 scopes.pop("__mp_main__", None)
             _own = {n: scope for n, scope in scopes.items() if is_own_file(scope.get("__file__"))}
+            if (main := scopes.get("__main__")) and "__file__" not in main:  # a notebook's
+                _own["__main__"] = main
         _own_for = len(modules), state, now + 0.01
     return _own
 

@@ -29,6 +29,10 @@ def is_apps(frame: FrameType) -> bool:
     )
 
 
+def is_apps_file(file: str) -> bool:
+    return file.startswith(threads.EVALUATED) or app.is_own_file(file)
+
+
 def app_line(frames: Iterable[FrameType]) -> tuple[str, int] | None:
     """The file and line of the first of these frames that is the app's. A template's counts."""
     frame = next(filter(is_apps, frames), None)

@@ -153,7 +153,7 @@ class _Writer:
                 continue
             filename = frame.f_code.co_filename
             yield f'  File "{mounts.shown(filename)}", line {line}, in {frame.f_code.co_name}'
-            if text := self._files.line(filename, line, frame.f_builtins):
+            if text := self._files.line(filename, line, frame.f_builtins, frame.f_code):
                 yield f"    {cut(text, 300, count=True)}"
             if repeats:
                 yield f"  ... repeated {repeats:,} more times"

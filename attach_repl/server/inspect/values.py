@@ -11,6 +11,7 @@ import itertools
 from ..shared.text import cut
 from . import app, hints, render
 from .attributes import Function, stored
+from .data import facts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _HARMLESS = {"datetime", "decimal", "uuid", "pathlib", "enum", "fractions", "ipaddress", "re"}
 _BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, range)
+_CONTAINERS = set(map(id, (dict, *_BRACKETS)))
 _ITEMS = 50
 
 
@@ -49,6 +51,8 @@ def _show(value: Any, width: int, depth: int) -> str:
         return f"<class {render.type_name(value)}>"
     if cls is Function:
         return f"<function {value.__qualname__}>"
+    if id(cls) not in _CONTAINERS and (fact := facts.describe(value)):
+        return fact
     items: Iterable[tuple[str, object]]
     if issubclass(cls, dict):
         pairs = _head(dict.items(value)) if depth else [(..., ...)] * bool(dict.__len__(value))
@@ -82,8 +86,8 @@ def has_harmless_repr(cls: type) -> bool:
     if id(cls) in map(id, _SCALARS):
         return False
     module = next(one for one in cls.__mro__ if "__repr__" in vars(one)).__module__
-    if module.partition(".")[0] in _HARMLESS:
-        return True
+    if module.partition(".")[0] in _HARMLESS:  # unless it is the project's module of that name
+        return not app.is_own_file(app.members(app.loaded(module)).get("__file__"))
     return "." in module and module in hints.of_adapters(lambda one: one.harmless_reprs())
 
 
@@ -104,7 +108,7 @@ def _fields(value: object) -> list[tuple[str, object]]:
 
 
 def snapshot(value: object, width: int = 2000) -> Any:
-    """The public ones. A library's object shows only its scalars, as the rest is machinery."""
+    """A copy as plain data, with a description in place of what is not plain or does not fit."""
 
     def copy(one: Any, depth: int) -> Any:
         nonlocal width

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from . import app, codeflags, hints, render, source
-from .attributes import Function, stored
+from .attributes import Function, bases, class_dict, class_name, inherited, stored
+from .frames import is_apps_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +15,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 _Method = type((lambda: 0).__get__(0))
+_GetSet = type(vars(Function)["__code__"])
 _DEEPEST = 50
+_SEARCH_DEPTH = 5
+_SEARCH_WIDTH = 100  # a larger collection is a registry, not a wrapper's own
+_SEARCH_SIZE = 2000
+_PARTIALS = ("partial", "partialmethod", "cached_property")
+# What a search for a wrapped function does not look into, by the name of its built-in type.
+_UNSEARCHED = ("frame", "generator", "coroutine", "async_generator", "code", "traceback")
 
 
 def layers(outer: object) -> list[Any]:
@@ -25,7 +34,8 @@ def layers(outer: object) -> list[Any]:
             one = one.__func__
         else:
             found.append(one)
-            one = _inside(one)
+            inner = _inside(one)
+            one = _decorated(one, found) if inner is None else inner
     return found
 
 
@@ -38,14 +48,88 @@ def _inside(one: Any) -> object:
     if cls is Function:
         known = next(iter(hints.of_adapters(lambda adapter: adapter.unwrap(one))), None)
         return known or vars(one).get("__wrapped__") or _closed_over(one)
-    attributes = stored(one)
+    attributes, declared = stored(one), inherited(cls).get("__wrapped__")
     if "__wrapped__" in attributes:
         return attributes["__wrapped__"]
-    if any(
-        base.__name__ in ("partial", "partialmethod", "cached_property") for base in cls.__mro__
-    ):
-        return attributes.get("real_func") or one.func
+    if type(declared) is staticmethod:  # Celery makes a class for each task
+        return declared
+    if type(declared) is _GetSet:  # a proxy written in C, whose getter might evaluate something
+        held = (each for each in gc.get_referents(one) if not issubclass(type(each), type))
+        return next(filter(callable, held), None)
+    if any(class_name(base) in _PARTIALS for base in bases(cls)):
+        if inner := attributes.get("real_func", attributes.get("func")):
+            return inner
+        if any(class_dict(base).get("__module__") == "functools" for base in bases(cls)):
+            return one.func
+    return _called_by(one, attributes)
+
+
+def _called_by(one: object, attributes: dict[str, Any]) -> object:
+    """A class-based decorator shows by its shape: it holds one function, and its `__call__` uses
+    that and takes `*args` or that function's own parameters."""
+    call = function_of(one)
+    held = [(name, each) for name, each in attributes.items() if type(each) in (Function, _Method)]
+    if call is None or len(held) != 1 or held[0][0] not in call.__code__.co_names:
+        return None
+    inner, code = held[0][1], call.__code__
+    alike = type(inner) is Function and parameters(inner.__code__) == parameters(code)[1:]
+    return inner if code.co_flags & codeflags.VARARGS or alike else None
+
+
+def _decorated(wrapper: object, outer: list[Any]) -> object:
+    """The next callable on the way to a function whose own name now means one of these layers.
+
+    That is what any decorator leaves behind, however and wherever it keeps the function.
+    """
+    if issubclass(type(wrapper), (type, type(sys))):
+        return None
+    seen = {id(one) for one in outer}
+    level: list[tuple[Any, object]] = [(wrapper, None)]  # each with the first callable on its path
+    for _ in range(_SEARCH_DEPTH):
+        following = []
+        for holder, first in level:
+            for one in _held_by(holder):
+                if id(one) in seen or len(seen) > _SEARCH_SIZE:
+                    continue
+                seen.add(id(one))
+                step = one if first is None and function_of(one) else first
+                if type(one) is Function:
+                    bound = look_up(one.__globals__, one.__qualname__)
+                    if type(bound) in (classmethod, staticmethod):
+                        bound = bound.__func__
+                    if any(bound is layer for layer in outer):
+                        return step
+                following.append((one, step))
+        level = following
     return None
+
+
+def _held_by(one: Any) -> list[Any]:
+    cls = type(one)
+    if cls is Function:
+        return list(stored(one).values())
+    if issubclass(cls, (type, type(sys))) or class_name(cls) in _UNSEARCHED:
+        return []
+    for container in (dict, list, tuple, set):
+        if issubclass(cls, container) and container.__len__(one) > _SEARCH_WIDTH:
+            return []
+    static = [each for each in list(class_dict(cls).values()) if type(each) is staticmethod]
+    return [*filter(gc.is_tracked, gc.get_referents(one)[: 2 * _SEARCH_WIDTH]), *static]
+
+
+def look_up(scope: Any, dotted: str) -> Any:
+    """What a qualified name means in a module's globals, or None."""
+    found = None
+    for name in dotted.split("."):
+        found = scope.get(name)
+        scope = class_dict(found) if issubclass(type(found), type) else app.members(found)
+    return found
+
+
+def is_opaque(layer: object) -> bool:
+    """Is it a callable object with a library's `__call__`, which many others share?"""
+    call = None if type(layer) is Function else function_of(layer)
+    return call is not None and not is_apps_file(call.__code__.co_filename)
 
 
 def _closed_over(function: Any) -> object:

@@ -7,7 +7,7 @@ import sys
 
 from .. import adapters
 from ..runtime import faults
-from ..shared import commands, devrule
+from ..shared import commands, devrule, unix
 from ..shared.kinds import Kind
 from ..shared.messages import Outcome
 
@@ -26,7 +26,7 @@ class Guard:
         """Why this process may not be asked, if it may not."""
         pid = posix.getpid()
         uids: tuple[int, ...] = posix.getuid(), posix.geteuid()
-        if sys.platform == "linux":
+        if unix.LINUX:
             uids = posix.getresuid()
         if min(uids) != max(uids):
             evidence = "runs with the rights of more than one user"

@@ -5,7 +5,6 @@ the file to a name of its own, so neither needs a lock and no record is overwrit
 """
 
 import posix
-import time
 
 from . import unix
 from .jsontext import quote
@@ -43,7 +42,7 @@ def end(folder: bytes, identity: str, outcome: str, error_type: str, elapsed_ms:
 
 
 def _append(folder: bytes, members: str) -> None:
-    line = f'{{"v": {FORMAT}, "time": {time.time():.3f}, {members}}}\n'.encode()
+    line = f'{{"v": {FORMAT}, "time": {unix.real_time():.3f}, {members}}}\n'.encode()
     path = folder + b"/" + CURRENT
     flags = posix.O_WRONLY | posix.O_APPEND | posix.O_CREAT | posix.O_NOFOLLOW | posix.O_NONBLOCK
     fd = posix.open(path, flags, 0o600)
@@ -62,7 +61,8 @@ def _append(folder: bytes, members: str) -> None:
 def _rotate(folder: bytes, path: bytes, inode: int) -> None:
     try:
         if posix.stat(path).st_ino == inode:
-            posix.rename(path, b"%s/%s%020d.jsonl" % (folder, ROTATED, time.time_ns()))
+            nanoseconds = unix.real_time() * 1e9
+            posix.rename(path, b"%s/%s%020d.jsonl" % (folder, ROTATED, nanoseconds))
         for name in sorted(n for n in posix.listdir(folder) if n.startswith(ROTATED))[:-_KEEP]:
             unix.remove(folder + b"/" + name)
     except OSError:  # another process got there first; our record is written either way

@@ -6,7 +6,6 @@ Each app has a folder in the private folder. The server writes it; both ends rem
 from __future__ import annotations
 
 import posix
-import sys
 import time
 
 from . import unix
@@ -19,7 +18,7 @@ _PRIME = 2**64 - 59
 def folder_of(root: bytes, cwd: str, commands: list[list[str]]) -> bytes:
     """All workers of an app have the same folder and outermost supervisor, before and after a
     reload. `commands` are those of the dev rule's facts."""
-    host = "" if sys.platform == "darwin" else posix.uname().nodename  # a Mac's follows its network
+    host = posix.uname().nodename if unix.LINUX else ""  # a Mac's follows its network
     identity = "\0".join([host, cwd, *commands[-1]])
     # A checksum that needs no import. Only the user's own apps compete for these names.
     number = int.from_bytes(identity.encode("utf-8", "replace"), "big") % _PRIME

@@ -2,9 +2,11 @@
 
 import _socket
 import posix
-import sys
+import time
 
 _MAX_ADDRESS = 103
+_CLOCK_REALTIME_COARSE = 5
+LINUX = posix.uname().sysname == "Linux"  # an app under test may have mocked `sys.platform`
 SEND_FLAGS = getattr(_socket, "MSG_NOSIGNAL", 0)  # the app may have SIGPIPE set to kill it
 
 
@@ -15,7 +17,7 @@ def open_socket(path: bytes, listen: bool) -> _socket.socket:
     try:
         prepare(sock)
         address = path
-        if len(path) > _MAX_ADDRESS and sys.platform == "linux":
+        if len(path) > _MAX_ADDRESS and LINUX:
             parent, _, name = path.rpartition(b"/")
             folder = posix.open(parent, posix.O_RDONLY)
             address = b"/proc/self/fd/%d/%s" % (folder, name)
@@ -36,13 +38,13 @@ def open_socket(path: bytes, listen: bool) -> _socket.socket:
 
 def prepare(sock: _socket.socket) -> None:
     sock.setblocking(False)
-    if sys.platform == "darwin":
+    if not LINUX:
         sock.setsockopt(_socket.SOL_SOCKET, 0x1022, 1)  # SO_NOSIGPIPE
 
 
 def peer(sock: _socket.socket) -> tuple[int, int]:
     """The pid and uid at the other end, as the kernel knows them."""
-    if sys.platform == "linux":
+    if LINUX:
         pid, uid, _ = memoryview(sock.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast(
             "I"
         )
@@ -62,6 +64,13 @@ def read(path: "str | bytes", limit: int = 1 << 16) -> bytes:
             posix.close(fd)
     except (OSError, ValueError):
         return b""
+
+
+def real_time() -> float:
+    """time-machine fakes `time.time` in C, for every copy of the module, but not this clock."""
+    now = time.time()
+    coarse = time.clock_gettime(_CLOCK_REALTIME_COARSE) if LINUX else now
+    return now if abs(now - coarse) < 0.1 else coarse
 
 
 def remove(path: "str | bytes") -> None:

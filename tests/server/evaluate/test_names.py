@@ -3,6 +3,7 @@
 import pytest
 from dev_servers import SERVERS
 from lib import toolchain
+from lib.targets import free_port
 from support import need, needs_wake
 
 pytestmark = needs_wake
@@ -74,6 +75,71 @@ def test_django_models_and_settings(serve, repl):
         "User.objects.count(), Book.objects.count(), settings.DEBUG, ROOT_URLCONF, views.__name__"
     )
     assert repl.value(f":{server.port}", code) == [0, 5, True, "mysite.urls", "shop.views"]
+
+
+def test_a_frameworks_everyday_names(serve, repl):
+    code = """[
+        Book.objects.filter(Q(id=1) | Q(id=F("id") + 9)).aggregate(n=Count("id"))["n"],
+        cache.get("nothing"), timezone.__name__, transaction.__name__, reverse.__module__,
+    ]"""
+    found = repl.value(f":{serve(*SERVERS['django']).port}", code)
+    assert found == [1, None, "django.utils.timezone", "django.db.transaction", "django.urls.base"]
+
+
+@pytest.mark.parametrize(
+    ("imports", "meanings"),
+    [
+        ("from sqlalchemy import select\nfrom flask import json", ["function", "flask.json"]),
+        ("import sqlalchemy, flask", ["function", "json"]),
+        ("import sqlalchemy, flask, select", ["module", "json"]),
+    ],
+)
+def test_what_the_project_imports_beats_a_module_that_it_does_not(
+    script, repl, project, imports, meanings
+):
+    (project / "web.py").write_text(f"{imports}\nimport flask\nsite = flask.Flask('site')")
+    target = script("import web\nprint('ready')\ninput()", python=need(toolchain.apps) / "python")
+    code = "type(select).__name__, json.__name__, g.get('user'), current_app.name"
+    assert repl.value(target, code) == [*meanings, None, "site"]
+
+
+TWICE = """
+import sys
+import uvicorn
+from fastapi import FastAPI
+app, hits = FastAPI(), []
+
+@app.get("/ready")
+def ready():
+    hits.append(1)
+    return "old"
+
+if __name__ == "__main__":
+    port = int(sys.argv[1])
+    %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("run", "is_noted"),
+    [
+        ("uvicorn.run('main:app', port=port, reload=True, reload_dirs=['empty'])", False),
+        ("uvicorn.run('main:app', port=port)", False),
+        ("import main; uvicorn.run(app, port=port)", True),
+    ],
+)
+def test_names_mean_the_copy_that_serves(start, repl, project, scratch, run, is_noted):
+    (project / "empty").mkdir()
+    (project / "main.py").write_text(TWICE % run)
+    port = free_port()
+    server = start(need(toolchain.apps) / "python", "main.py", port, port=port)
+    server.wait_for_http()
+    answer = repl("--json", f":{port}", "bool(hits), app.middleware_stack is not None").json
+    assert answer["value"] == [True, True]
+    assert any("loaded twice" in note for note in answer["notes"]) == is_noted
+    (scratch / "main.py").write_text((TWICE % run).replace('"old"', '"new"'))
+    assert repl(f":{port}", f"probe.reload(ready, file='{scratch}/main.py')").code == 0
+    assert server.get("/ready") == '"new"'
 
 
 def test_a_launchers_globals_do_not_hide_the_apps_module(serve, repl):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         ProbeRequest,
         Report,
     )
+    from ..configuration import Setting
 
 
 class Flask(Adapter):
@@ -45,6 +46,9 @@ class Flask(Adapter):
             "flask_debug": any(one.debug for one in _serving(found)),
             "settings": [("Flask's config", _variables(one)) for one in found],
         }
+
+    def everyday_names(self) -> Iterator[tuple[str, str]]:
+        yield "flask", "g current_app url_for render_template"
 
     def enter(self, workspace: Workspace, changes: Changes) -> None:
         if len(_live()) == 1:
@@ -83,6 +87,13 @@ class Flask(Adapter):
     def middleware(self) -> Iterator[Layer]:
         for one in _live():
             yield from layers_of(one, one.wsgi_app)
+
+    def configuration(self) -> Iterator[Setting]:
+        from ..configuration import of_flask
+
+        found = _live()
+        for one in found:
+            yield from of_flask(one, f"{one.name}." if len(found) > 1 else "")
 
     def caches(self) -> Iterator[Cache]:
         """Flask-Caching's."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...inspect import app, census
-from ...inspect.attributes import class_name, own
+from ...inspect.attributes import class_name, inherited, own
 from ..base import Adapter
 from ..variables import as_variables
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...shared.devrule import Facts
+    from ..configuration import Setting
 
 _HOMES = ("pydantic_settings.main", "pydantic.env_settings", "pydantic.v1.env_settings")
 
@@ -28,6 +29,12 @@ class PydanticSettings(Adapter):
             ]
         }
 
+    def configuration(self) -> Iterator[Setting]:
+        from ..configuration import of_pydantic
+
+        for one in _live():
+            yield from of_pydantic(one, _config(type(one)))
+
 
 ADAPTER = PydanticSettings()
 
@@ -39,8 +46,11 @@ def _live() -> Iterator[Any]:
             yield from census.instances(base, sure=True)
 
 
+def _config(cls: Any) -> dict[str, Any]:
+    return getattr(cls, "model_config", None) or inherited(cls.__config__)
+
+
 def _prefix(cls: Any) -> str:
     """What tells whose `host` a field is: the class's `env_prefix`, or its name."""
-    config = getattr(cls, "model_config", None) or vars(cls.__config__)
-    prefix = config.get("env_prefix") or class_name(cls)
+    prefix = _config(cls).get("env_prefix") or class_name(cls)
     return str(prefix).upper().removesuffix("SETTINGS").removesuffix("CONFIG").strip("_")

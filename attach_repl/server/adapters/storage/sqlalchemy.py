@@ -32,6 +32,10 @@ class SQLAlchemy(Adapter):
         engines = census.instances(base.Engine, sure=True) if base else []
         return {"databases": [one for engine in engines for one in _databases(own(engine))]}
 
+    def everyday_names(self) -> Iterator[tuple[str, str]]:
+        yield "sqlalchemy", "select insert update delete text func and_ or_ not_ asc desc"
+        yield "sqlalchemy.orm", "Session joinedload selectinload aliased"
+
     def enter(self, workspace: Workspace, changes: Changes) -> None:
         if app.loaded("sqlalchemy").__version__.startswith(_TOO_OLD):
             changes.use(_warning)

@@ -7,12 +7,12 @@ import sys
 
 from ...events import bytecode, calls, swapping
 from ...inspect import app, codeflags
+from ...inspect.compiled import codes
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
 from ...inspect.values import show, snapshot
 from ...runtime import control, threads
 from ...shared import mounts
-from ..code.definitions import codes
 from ..results import Row, masked
 from .conditions import Expression
 from .filling import Filling, Listing, caller_of, when_and_where

@@ -52,7 +52,7 @@ class Expression:
 
 
 def _compile(text: str, available: list[str], scope: dict[str, Any], role: str) -> object:
-    from ..code.definitions import codes
+    from ...inspect.compiled import codes
 
     try:
         code = compile(text.strip(), "<when>", "eval", dont_inherit=True)

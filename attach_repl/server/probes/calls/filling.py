@@ -12,7 +12,7 @@ from ...inspect.attributes import Function
 from ...inspect.errors import ProbeError
 from ...inspect.frames import app_line, place
 from ...inspect.values import show
-from ...inspect.wrappers import function_of, layers
+from ...inspect.wrappers import function_of, is_opaque, layers, true_name
 from ...runtime import control, threads
 from ...runtime.changes import Changes
 from ...shared.text import counted
@@ -159,6 +159,11 @@ def function_behind(func: object, verb: str) -> Function:
     function: Function | None = next(filter(None, map(function_of, reversed(found))), None)
     if function is None:
         raise ProbeError(f"{show(func)} has no Python code to {verb}.")
+    if is_opaque(found[-1]):
+        control.note(
+            f"we cannot see a function of the project behind this object, so this is "
+            f"{true_name(function)}, for all objects of its class. Else name one of its methods."
+        )
     return function
 
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import _ast
-import _thread
 
-from ...inspect import codeflags, source
-from ...inspect.codeflags import ONLY_AST, TOP_LEVEL_AWAIT
+from ...events.swapping import plain
+from ...inspect import app, codeflags, installed, source
+from ...inspect.compiled import Compiled, codes, same_body
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
 from ...inspect.wrappers import parameters
-from ...runtime import threads, warningfilters
-from ...runtime.changes import Changes
-from ...shared import unix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,16 +17,6 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-_KIND_OF_CALL = (
-    codeflags.OPTIMIZED
-    | codeflags.NEWLOCALS
-    | codeflags.VARARGS
-    | codeflags.VARKEYWORDS
-    | codeflags.GENERATOR
-    | codeflags.COROUTINE
-    | codeflags.ITERABLE_COROUTINE
-    | codeflags.ASYNC_GENERATOR
-)
 _DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef, _ast.Lambda)
 
 
@@ -39,6 +26,7 @@ class Definition:
     def __init__(self, code: CodeType, name: str, node: Any, lines: list[str]) -> None:
         self.code, self.name, self.node = code, name, node
         self.decorators = [_dotted(one) for one in getattr(node, "decorator_list", ())]
+        self.numbers = range(code.co_firstlineno, node.end_lineno + 1)
         text = lines[code.co_firstlineno - 1 : node.end_lineno]
         margin = text[0][: len(text[0]) - len(text[0].lstrip())]
         self.source = "\n".join(line.removeprefix(margin).rstrip() for line in text)
@@ -50,112 +38,81 @@ def _dotted(node: Any) -> str:
     return _dotted(node.func) if isinstance(node, _ast.Call) else getattr(node, "id", "")
 
 
-class _OnThisThread:
-    """Matches the warnings that the calling thread causes."""
+class File(Compiled):
+    """A file's definitions. `scope` is the globals of the module that it is for."""
 
-    pattern = ""
+    def __init__(self, file: str, scope: dict[str, Any]) -> None:
+        super().__init__(file, source.lines(file, scope.get("__builtins__")), scope)
+        self.written = source.written(file)
+        self._nodes = {
+            (getattr(node, "name", "<lambda>"), _first_line(node)): node
+            for node in nodes(self.tree)
+            if isinstance(node, _DEFINITIONS)
+        }
+        self._codes = list(codes(self.code))
 
-    def __init__(self) -> None:
-        self._thread = _thread.get_ident()
+    def named(self, name: str) -> list[Definition]:
+        """All the definitions of that bare name."""
+        return [
+            Definition(code, qualified, self._nodes[name, code.co_firstlineno], self.lines)
+            for code, qualified in self._codes
+            if code.co_name == name and (name, code.co_firstlineno) in self._nodes
+        ]
 
-    def match(self, text: str) -> bool:
-        return _thread.get_ident() == self._thread
+    def candidates(self, function: Any) -> list[Definition]:
+        """The definitions that have its qualified name."""
+        code = function.__code__
+        found = [one for one in self.named(code.co_name) if one.code.co_flags & codeflags.OPTIMIZED]
+        found = [one for one in found if not any(d.endswith("overload") for d in one.decorators)]
+        name = getattr(code, "co_qualname", None)
+        if name is None and function.__name__ == code.co_name:
+            name = next((one.name for one in found if one.name == function.__qualname__), None)
+        return [one for one in found if not name or one.name == name]
+
+    def find(self, function: Any) -> Definition:
+        """Raises ProbeError if there is no definition of it, or several that could be it."""
+        code, at = plain(function.__code__), place(self.file)
+        if not (found := self.candidates(function)):
+            name = getattr(code, "co_qualname", code.co_name)
+            raise ProbeError(f"{at} has no definition of {name}.")
+        # Namesakes: a property's getter and setter, the branches of an `if`, lambdas.
+        for test in (
+            lambda one: same_body(one.code, code),
+            lambda one: parameters(one.code) == parameters(code),
+            lambda one: one.code.co_firstlineno == code.co_firstlineno,
+        ):
+            found = list(filter(test, found)) or found
+        if len(found) > 1 and not same_body(found[0].code, code):
+            lines = ", ".join(str(one.code.co_firstlineno) for one in found)
+            raise ProbeError(f"{at} defines {found[0].name} more than once (lines {lines}).")
+        return found[0]
 
 
-def read(file: str, name: str, builtins: object = None) -> list[Definition]:
-    """All the definitions of that bare name."""
-    lines = source.lines(file, builtins)
-    # From bytes, a coding line and a byte order mark count as they do for an import.
-    text = "\n".join(lines) if file.startswith(threads.EVALUATED) else unix.read(file, 4 << 20)
-    if not text:
-        raise ProbeError(f"{place(file)} is empty, or is no file that can be read.")
-    # The app has heard this file's warnings once already.
-    with Changes() as quiet:
-        warningfilters.ignore(quiet, _OnThisThread(), Warning)
-        try:
-            tree: Any = compile(text, file, "exec", ONLY_AST | TOP_LEVEL_AWAIT, dont_inherit=True)
-            module = compile(tree, file, "exec", TOP_LEVEL_AWAIT, dont_inherit=True)
-        except (SyntaxError, ValueError) as error:
-            at = place(file, getattr(error, "lineno", None))
-            raise ProbeError(f"{at} does not compile: {getattr(error, 'msg', error)}.") from None
-    nodes = {
-        min(one.lineno for one in (node, *getattr(node, "decorator_list", ()))): node
-        for node in _nodes(tree)
-        if getattr(node, "name", "<lambda>") == name
-    }
-    return [
-        Definition(code, qualified, nodes[code.co_firstlineno], lines)
-        for code, qualified in codes(module)
-        if code.co_name == name and code.co_firstlineno in nodes
-    ]
+def _first_line(node: Any) -> int:
+    return int(min(one.lineno for one in (node, *getattr(node, "decorator_list", ()))))
 
 
-def _nodes(tree: object) -> Iterator[Any]:
+def nodes(tree: object) -> Iterator[Any]:
     waiting = [tree]
     while waiting:
         node = waiting.pop()
-        if isinstance(node, _DEFINITIONS):
+        if isinstance(node, _ast.AST):
             yield node
-        if isinstance(node, (list, _ast.AST)):
-            waiting.extend(node if isinstance(node, list) else vars(node).values())
+            waiting.extend(vars(node).values())
+        elif isinstance(node, list):
+            waiting.extend(node)
 
 
-def codes(outer: CodeType, prefix: str = "") -> Iterator[tuple[CodeType, str]]:
-    """The code objects within one, each with its qualified name, which 3.10 does not record."""
-    for code in outer.co_consts:
-        if type(code) is type(outer):
-            name = prefix + code.co_name
-            yield code, getattr(code, "co_qualname", name)
-            yield from codes(
-                code, name + (".<locals>." if code.co_flags & codeflags.OPTIMIZED else ".")
-            )
+def in_checkout(file: str) -> str | None:
+    """For an installed copy of the project's file: the one that it was installed from."""
+    checkout = app.checkout_of(file)
+    return installed.in_checkout(checkout, file.rpartition("-packages/")[2]) if checkout else None
 
 
-def find(function: Any, file: str) -> Definition:
-    """Raises ProbeError if the file has no definition of it, or several that could be it."""
-    code = function.__code__
-    found = read(file, code.co_name, function.__builtins__)
-    found = [one for one in found if one.code.co_flags & codeflags.OPTIMIZED]
-    found = [one for one in found if not any(d.endswith("overload") for d in one.decorators)]
-    name = getattr(code, "co_qualname", None)
-    if name is None and function.__name__ == code.co_name:
-        name = next((one.name for one in found if one.name == function.__qualname__), None)
-    found = [one for one in found if not name or one.name == name]
-    if not found:
-        raise ProbeError(f"{place(file)} has no definition of {name or code.co_name}.")
-    # Namesakes: a property's getter and setter, the branches of an `if`, lambdas.
-    for test in (
-        lambda one: same_body(one.code, code),
-        lambda one: parameters(one.code) == parameters(code),
-        lambda one: one.code.co_firstlineno == code.co_firstlineno,
-    ):
-        found = list(filter(test, found)) or found
-    if len(found) > 1 and not same_body(found[0].code, code):
-        lines = ", ".join(str(one.code.co_firstlineno) for one in found)
-        raise ProbeError(f"{place(file)} defines {found[0].name} more than once (lines {lines}).")
-    return found[0]
-
-
-def same_body(one: CodeType, other: CodeType) -> bool:
-    return _essence(one) == _essence(other)
-
-
-def _essence(code: Any) -> object:
-    """All but the line numbers. Constants go by repr, since 1 == 1.0 == True."""
-    if type(code) in (tuple, frozenset):
-        parts = [repr(_essence(one)) for one in code]
-        return parts if type(code) is tuple else ("set", sorted(parts))
-    if not hasattr(code, "co_code"):
-        return hex(code) if type(code) is int else repr(code)
-    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
-    shape = (
-        code.co_flags & _KIND_OF_CALL,
-        code.co_argcount,
-        code.co_posonlyargcount,
-        code.co_kwonlyargcount,
-    )
-    handlers = getattr(code, "co_exceptiontable", b"")
-    constants = code.co_consts
-    if "__firstlineno__" in code.co_names:  # a class body keeps its line among its constants
-        constants = tuple(one for one in constants if one != code.co_firstlineno)
-    return code.co_code, handlers, names, shape, _essence(constants)
+def rewriter(scope: dict[str, Any]) -> str:
+    """The import hook that compiles this module in its own way, as typeguard and beartype do."""
+    for cls in type(scope.get("__loader__")).__mro__:
+        if "source_to_code" in vars(cls):
+            module = str(cls.__module__)
+            return "" if "importlib" in module else module.partition(".")[0]
+    return ""

@@ -2,92 +2,176 @@
 
 from __future__ import annotations
 
-import ast
-import dis
 import posix
+import sys
 
-from ... import adapters
-from ...events import calls
-from ...inspect import app, codeflags
+from ...inspect import app, source
+from ...inspect.attributes import bases, class_dict
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
 from ...inspect.values import show
-from ...inspect.wrappers import function_of, layers, parameters, true_name
+from ...inspect.wrappers import function_of, is_opaque, layers, true_name
 from ...runtime import control, threads
-from ...runtime.changes import Changes
 from ...shared import mounts
 from ...shared.text import counted
 from ..results import Row, Table
-from . import definitions
+from . import definitions, swaps, whole
+from .plans import Plan, refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
     from typing import Any
 
-    Body = tuple[CodeType, Any, Any]  # the code, its defaults and its keyword defaults
-
-_KINDS = {
-    codeflags.GENERATOR: "a generator",
-    codeflags.COROUTINE: "async",
-    codeflags.ASYNC_GENERATOR: "an async generator",
-}
-_originals: dict[Any, tuple[Body, Changes]] = {}  # by function: its body, and what puts that back
+_PLACES_SHOWN = 3
 
 
 def reload(func: object, file: object = None) -> Table:
     """Take a function's body from its file, in place, so that every alias sees it.
 
+    Given a module or a path, it takes every changed function and method of that file, all or none.
+    It also adds new imports, functions and literals, and updates a changed UPPER_CASE literal.
+
     The file is not run, and decorators are not applied again; the project's wrappers around the
     function are reloaded with it. `file=` reads an edited copy instead, which no auto-reloader
-    sees. Calls under way finish on the old body. probe.undo() and detach put it back,
-    and a forked child starts with the old one.
+    sees. Calls under way finish on the old body, and the result says so. probe.undo() and detach
+    put it back, and a forked child starts with the old one.
     """
+    copy = None if file is None else _absolute(file)
+    return _reload_file(func, copy) if _names_a_file(func) else _reload_function(func, copy)
+
+
+def _reload_function(func: object, copy: str | None) -> Table:
     found = layers(func)
     target = function_of(found[-1]) if found else None
     if target is None:
         hint = " Name one of its methods." if found and issubclass(type(found[-1]), type) else ""
         raise ProbeError(f"{show(func)} is not a function written in Python.{hint}")
-    wrappers = filter(None, map(function_of, found[:-1]))
-    own = [one for one in wrappers if app.is_own_file(_file_of(one)) and not _is_ours(one)]
-    copy = None if file is None else _absolute(file)
+    if is_opaque(found[-1]):
+        why = "we cannot see a function of the project behind it. Name its method, or its file."
+        raise refusal(f"this {type(found[-1]).__name__} object", why)
+    wrappers = [] if copy else filter(None, map(function_of, found[:-1]))
+    own = [one for one in wrappers if app.is_own_file(swaps.file_of(one)) and not _is_ours(one)]
     notes: list[str] = []
-    plans = [(one, _plan(one, _file_of(one), notes)) for one in own if not copy]
-    plans.append((target, _plan(target, copy or _file_of(target), notes)))
-    plans = [(one, body) for one, body in plans if _differs(one, body)]
-    if not plans:
-        at = place(copy or _file_of(target))
-        return Table(
-            f"nothing to reload: {at} has the body of {true_name(target)} that runs", "", [], notes
-        )
-    for function, body in plans:
-        control.shielded(_replace, function, body)
-    if any(type(one).__name__ == "_lru_cache_wrapper" for one in found):
+    functions = [*(one for one in own if source.written(swaps.file_of(one))), target]
+    plans = [
+        Plan(one, _read(true_name(one), swaps.file_of(one), one.__globals__, copy, notes))
+        for one in functions
+    ]
+    at = place(plans[-1].file.file)
+    notes += [note for plan in plans for note in plan.notes]
+    plans = [plan for plan in plans if plan.differs]
+    control.shielded(_apply, plans, [])
+    if plans and any(type(one).__name__ == "_lru_cache_wrapper" for one in found):
         notes.append("It has an lru_cache, whose entries stay: call its cache_clear().")
-    return _table("reloaded", [function for function, _ in plans], notes)
+    notes += swaps.note_on_closures(swaps.outdated(functions))
+    nothing = f"{at} has the body of {true_name(target)} that runs"
+    return _outcome(functions, [_row(plan.function) for plan in plans], nothing, notes)
+
+
+def _reload_file(module_or_path: object, copy: str | None) -> Table:
+    loaded_from, scopes = _modules(module_or_path)
+    notes: list[str] = []
+    name = place(loaded_from)
+    edits = [whole.Edit(_read(name, loaded_from, one, copy, notes), one, notes) for one in scopes]
+    for edit in edits:
+        edit.run_imports()
+    plans = [plan for edit in edits for plan in edit.plans]
+    values = [value for edit in edits for value in edit.values]
+    control.shielded(_apply, plans, values)
+    rows = [_row(plan.function) for plan in plans]
+    rows = [Row(row, change="reloaded") for row in rows] + [r for one in edits for r in one.rows]
+    nothing = (
+        f"{place(edits[0].file.file)} has the functions and literals that run. We cannot see "
+        "edits of its decorators, class attributes or other statements"
+    )
+    return _outcome([one for edit in edits for one in edit.functions], rows, nothing, notes)
+
+
+def _apply(plans: list[Plan], values: list[tuple[swaps.Assigned, object]]) -> None:
+    """The values come first, since a new body may need them at once."""
+    for variable, value in values:
+        variable.set(value)
+    for plan in plans:
+        swaps.replace(plan)
+
+
+def _outcome(functions: list[Any], rows: list[Row], nothing: str, notes: list[str]) -> Table:
+    """It says "reloaded" only if no call is under way in the old code."""
+    rows = list({(row["function"], row["at"]): row for row in rows}.values())
+    running = swaps.still_running(swaps.outdated(functions))
+    changes = [row.get("change", "reloaded") for row in rows]
+    kinds = {"reloaded": "function", "updated": "constant", "added": "name", "imported": "name"}
+    parts = [
+        f"{'swapped' if running and verb == 'reloaded' else verb} {counted(count, noun)}"
+        for verb, noun in kinds.items()
+        if (count := changes.count(verb))
+    ]
+    title = ", ".join(parts) or f"nothing to reload: {nothing}"
+    if running:
+        title = ", ".join(parts) or "new calls have the file's code already"
+        title += f", but the OLD body still runs in {counted(len(running), 'call')} under way"
+        notes[:0] = [
+            f"Under way: {'; '.join(list(dict.fromkeys(running))[:_PLACES_SHOWN])}.",
+            "A call keeps its body until it returns, so a loop in there needs a restart. "
+            "The functions that it calls can be reloaded.",
+        ]
+    return Table(title, "function change at", rows, dict.fromkeys(notes))
 
 
 def undo(func: object = None) -> Table:
-    """Put back the bodies that probe.reload swapped: all of them, or those of `func`."""
-    wanted = list(_originals) if func is None else map(function_of, layers(func))
-    functions = [one for one in wanted if one in _originals]
+    """Put back what probe.reload changed: all of it, or that of a function, a module or a path.
+
+    The imports that it has added stay.
+    """
+    functions, assigned = list(swaps.functions), swaps.assigned[::-1]
+    if _names_a_file(func):
+        scopes = set(map(id, _modules(func)[1]))
+        functions = [one for one in functions if id(one.__globals__) in scopes]
+        assigned = [one for one in assigned if id(one.scope) in scopes]
+    elif func is not None:
+        functions = [one for one in map(function_of, layers(func)) if one in swaps.functions]
+        assigned = []
     for function in functions:
-        _originals[function][1].undo()
-    return _table("restored", functions, []) if functions else Table("nothing to undo", "")
+        swaps.functions[function].changes.undo()
+    for variable in assigned:
+        variable.changes.undo()
+    rows = [*map(_row, functions), *(Row(function=one.label, at=one.at) for one in assigned)]
+    counts = (len(functions), "function"), (len(assigned), "name")
+    title = " and ".join(counted(count, noun) for count, noun in counts if count)
+    return Table(f"restored {title}" if rows else "nothing to undo", "function at", rows)
 
 
-def _table(verb: str, functions: list[Any], notes: list[str]) -> Table:
-    rows = [
-        Row(
-            function=true_name(one), at=place(one.__code__.co_filename, one.__code__.co_firstlineno)
-        )
-        for one in functions
-    ]
-    return Table(f"{verb} {counted(len(rows), 'function')}", "function at", rows, notes)
+def _row(function: Any) -> Row:
+    code = function.__code__
+    return Row(function=true_name(function), at=place(code.co_filename, code.co_firstlineno))
 
 
 def _is_ours(function: Any) -> bool:
     return true_name(function).startswith(threads.PACKAGE)
+
+
+def _read(
+    name: str, loaded_from: str, scope: dict[str, Any], copy: str | None, notes: list[str]
+) -> definitions.File:
+    """The file in which the user edits that code."""
+    path = copy or loaded_from
+    original = None if copy else definitions.in_checkout(loaded_from)
+    if original and (source.written(original) or 0) > (source.written(loaded_from) or 0):
+        path = original
+        notes.append("This is from the checkout. A restart runs the installed copy: reinstall it.")
+    try:
+        if source.written(path) is None and not copy:
+            raise ProbeError(f"it was defined in {path}, which is no file.")
+        if hook := definitions.rewriter(scope):
+            raise ProbeError(f"{hook} rewrote this module at its import, and that would be lost.")
+        return definitions.File(path, scope)
+    except ProbeError as error:
+        raise refusal(name, error) from None
+
+
+def _names_a_file(one: object) -> bool:
+    is_path = any("__fspath__" in class_dict(base) for base in bases(type(one)))
+    return issubclass(type(one), (str, type(sys))) or (is_path and not callable(one))
 
 
 def _absolute(file: Any) -> str:
@@ -95,121 +179,41 @@ def _absolute(file: Any) -> str:
     return mounts.opened(path) if path.startswith("/") else f"{posix.getcwd()}/{path}"
 
 
-def _body(function: Any) -> Body:
-    return calls.plain(function.__code__), function.__defaults__, function.__kwdefaults__
+def _modules(module_or_path: Any) -> tuple[str, list[dict[str, Any]]]:
+    """The file, and the globals of each module loaded from it: a main script may have two."""
+    scopes = {id(scope): scope for scope in map(app.members, sys.modules.copy().values())}
+    by_file: dict[str, list[dict[str, Any]]] = {}
+    for scope in scopes.values():
+        if type(scope.get("__file__")) is str and scope["__file__"].endswith(".py"):
+            by_file.setdefault(scope["__file__"].replace("/./", "/"), []).append(scope)
+    if type(module_or_path) is str and not module_or_path.endswith(".py"):
+        module_or_path = sys.modules.get(module_or_path, module_or_path)
+    if issubclass(type(module_or_path), type(sys)):
+        file = str(app.members(module_or_path).get("__file__")).replace("/./", "/")
+        if file not in by_file:
+            raise ProbeError(f"{true_name(module_or_path)} was not loaded from a .py file.")
+        return file, by_file[file]
+    given = str(posix.fspath(module_or_path))
+    ending, identity = "/" + given.rpartition("/")[2], _identity(_absolute(given))
+    namesakes = [file for file in by_file if file.endswith(ending)]
+    found = [
+        file
+        for file in namesakes
+        if identity and identity in (_identity(file), _identity(definitions.in_checkout(file)))
+    ] or [file for file in namesakes if file.endswith(f"/{given}") and app.is_own_file(file)]
+    if not found:
+        raise ProbeError(
+            f"the app has loaded no module from {given}. For an edited copy, name the module "
+            "and add file=."
+        )
+    if len(set(map(_identity, found))) > 1:
+        raise ProbeError(f"{given} could be {' or '.join(map(place, found))}.")
+    return found[0], [scope for file in found for scope in by_file[file]]
 
 
-def _file_of(function: Any) -> str:
-    return (_originals[function][0] if function in _originals else _body(function))[0].co_filename
-
-
-def _differs(function: Any, body: Body) -> bool:
-    def values(one: Body) -> list[Any]:
-        return [*(one[1] or ()), *(one[2] or {}).values()]
-
-    same_defaults = list(map(id, values(body))) == list(map(id, values(_body(function))))
-    return not (same_defaults and definitions.same_body(body[0], _body(function)[0]))
-
-
-def _replace(function: Any, body: Body) -> None:
-    if function not in _originals:
-        changes = Changes(f"the reloaded body of {true_name(function)}")
-        _originals[function] = _body(function), changes
-        changes.add(lambda: _swap(function, _originals.pop(function)[0]))
-    _swap(function, body)
-
-
-def _swap(function: Any, body: Body) -> None:
-    function.__code__, function.__defaults__, function.__kwdefaults__ = body
-    calls.follow(function)
-
-
-def _plan(function: Any, file: str, notes: list[str]) -> Body:
-    """The new body, or a refusal. Nothing changes here."""
-    old = calls.plain(function.__code__)
+def _identity(path: str | None) -> tuple[int, int] | None:
     try:
-        if file.startswith("<"):
-            raise ProbeError(f"it was defined in {file}, which is no file.")
-        definition = definitions.find(function, file)
-        _check(function, old, definition.code)
-        return definition.code, *_defaults(function, definition.node.args, notes)
-    except ProbeError as error:
-        raise ProbeError(f"cannot reload {true_name(function)}: {error} Nothing changed.") from None
-
-
-def _check(function: Any, old: CodeType, new: CodeType) -> None:
-    before, after = _kind(old), _kind(new)
-    if before != after:
-        raise ProbeError(f"it was {before} and is now {after}, which its callers do not expect.")
-    if _signature(old) != _signature(new):
-        raise ProbeError(
-            f"its parameters changed from ({_signature(old)}) to ({_signature(new)}), and callers "
-            "and frameworks rely on the old ones. That takes a restart."
-        )
-    if old.co_freevars != new.co_freevars:
-        before, after = (
-            ", ".join(code.co_freevars).replace("__class__", "super()") or "nothing"
-            for code in (old, new)
-        )
-        raise ProbeError(f"it closed over {before} and now needs {after}; a closure is fixed.")
-    known = {*function.__globals__, *function.__builtins__, *_globals(new, "STORE_GLOBAL")}
-    if missing := sorted(_globals(new, "LOAD_GLOBAL") - _globals(old, "LOAD_GLOBAL") - known):
-        raise ProbeError(
-            f"it now uses {', '.join(missing)}, which the running module lacks. Import or define "
-            "that inside the function, or set it on the module first."
-        )
-
-
-def _kind(code: CodeType) -> str:
-    return next((kind for flag, kind in _KINDS.items() if code.co_flags & flag), "a plain function")
-
-
-def _signature(code: CodeType) -> str:
-    names = list(parameters(code))
-    rest = ["**" + names.pop()] if code.co_flags & codeflags.VARKEYWORDS else []
-    star = ["*"] if code.co_kwonlyargcount else []
-    if code.co_flags & codeflags.VARARGS:
-        star = ["*" + names.pop()]
-    only, count = code.co_posonlyargcount, code.co_argcount
-    slash = ["/"] if only else []
-    return ", ".join([*names[:only], *slash, *names[only:count], *star, *names[count:], *rest])
-
-
-def _globals(code: CodeType, operation: str) -> set[str]:
-    every = [code, *(inner for inner, _ in definitions.codes(code))]
-    return {i.argval for one in every for i in dis.get_instructions(one) if i.opname == operation}
-
-
-def _defaults(function: Any, arguments: Any, notes: list[str]) -> tuple[Any, Any]:
-    """A constant is taken from the file. Any other default keeps the value that it has."""
-    code = function.__code__
-    names = code.co_varnames[: code.co_argcount]
-    current = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
-    current.update(function.__kwdefaults__ or {})
-
-    def value(name: str, node: Any) -> object:
-        try:
-            new = ast.literal_eval(node)
-        except (ValueError, TypeError):
-            if name in current:
-                notes.append(f"The default of {name} is no literal, so an edit of it is not taken.")
-                return current[name]
-            raise ProbeError(f"the new default of {name} is not a literal.") from None
-        # A list or dict may have been filled since, and be the function's memory.
-        same = type(current.get(name, ...)) is type(new) and name in current
-        if same and current[name] == new:
-            return current[name]
-        if same and not new.__hash__:
-            notes.append(f"The default of {name} stays {show(current[name])}, unlike the file's.")
-            return current[name]
-        keepers = " or ".join(adapters.collect(lambda adapter: adapter.default_caveats()))
-        caveat = f", which {keepers} gets only at a restart" if keepers else ""
-        notes.append(f"{name} has a new default{caveat}.")
-        return new
-
-    named = names[len(names) - len(arguments.defaults) :]
-    keywords = zip(parameters(code)[code.co_argcount :], arguments.kw_defaults, strict=False)
-    return (
-        tuple(map(value, named, arguments.defaults)) or None,
-        {name: value(name, node) for name, node in keywords if node is not None} or None,
-    )
+        status = posix.stat(path or "")
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino

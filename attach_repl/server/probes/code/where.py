@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import posix
 import sys
-import time
 
 from ...events.swapping import plain
 from ...inspect import app, source
 from ...inspect.attributes import Function, stored
+from ...inspect.compiled import same_body
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
-from ...inspect.wrappers import function_of, layers, location, true_name
+from ...inspect.wrappers import function_of, is_opaque, layers, location, look_up, true_name
 from ...runtime import threads
-from ...shared import mounts, proc
+from ...shared import mounts, unix
 from ...shared.text import cut, indented
-from ..results import Row
+from ..results import Row, printed
 from . import definitions
 
 TYPE_CHECKING = False
@@ -45,7 +44,7 @@ class Where(list[Row]):
                 if len(text) > _LINES:
                     text[_LINES:] = [f"... {len(text) - _LINES} more lines"]
                 lines += indented(text, "    ")
-        return "\n".join(lines)
+        return printed(lines)
 
 
 def where(obj: object) -> Where:
@@ -64,6 +63,11 @@ def where(obj: object) -> Where:
     rows = Where(map(_describe, found))
     for row in rows[:-1]:
         row["role"] = "patch" if _is_patch(row.object, rows) else "wrapper"
+    if is_opaque(found[-1]) and not rows[-1].note:
+        rows[-1]["note"] = (
+            "we cannot see a function of the project behind this object: "
+            "this is the __call__ of its class"
+        )
     return rows
 
 
@@ -77,30 +81,47 @@ def _describe(layer: Any) -> Row:
     row.live(object=layer, decorators=[], loaded_from=file)
     if file is None:
         return row
-    row["file_changed"] = _written_since_start(file)
+    row["file_changed"] = source.written_since_start(file)
     try:
         if type(subject) is Function:
-            now = definitions.find(subject, file)
-            # Evaluated code cannot be edited. It differs from its text by its checks for a stop.
-            on_disk = not file.startswith(threads.EVALUATED)
-            row["changed"] = on_disk and not definitions.same_body(
-                now.code, plain(subject.__code__)
-            )
-            row["source"] = now.source
-            row.live(decorators=now.decorators)
+            _compare(row, subject, file)
         elif line:
-            namesakes = definitions.read(file, name.rpartition(".")[2])
+            namesakes = definitions.File(file, {}).named(name.rpartition(".")[2])
             namesakes.sort(key=lambda one: abs(one.code.co_firstlineno - line))
             row["source"] = namesakes[0].source if namesakes else None
     except ProbeError as error:
         row.update(changed=row["file_changed"], note=f"no source: {error}")
         return row
-    if row["changed"]:
-        row["note"] = "the file has changed: this source is NOT what runs (see probe.reload)"
-    elif row["file_changed"]:
-        same = ", but this body is the one that runs" if row["changed"] is False else ""
-        row["note"] = f"the file was written after the process started{same}"
+    notes = [row["note"] or _note_on_edits(row)]
+    if (original := definitions.in_checkout(file)) and _content(original) != _content(file):
+        notes.append(f"this is an installed copy, and differs from {mounts.shown(original)}")
+    row["note"] = "; ".join(filter(None, notes)) or None
     return row
+
+
+def _compare(row: Row, function: Any, file: str) -> None:
+    now = definitions.File(file, function.__globals__).find(function)
+    row["source"] = now.source
+    row.live(decorators=now.decorators)
+    # A cell or evaluated code cannot be edited, and is not compiled quite as a file is.
+    is_same = source.written(file) is None or same_body(now.code, plain(function.__code__))
+    if is_same or not (hook := definitions.rewriter(function.__globals__)):
+        row["changed"] = not is_same
+    elif row["file_changed"] is False:
+        row.update(changed=False, note=f"{hook} rewrote this code as it was imported")
+    else:
+        row["note"] = f"{hook} rewrote this code, so we cannot see if this source is what runs"
+
+
+def _note_on_edits(row: Row) -> str:
+    if row["changed"]:
+        return "the file has changed: this source is NOT what runs (see probe.reload)"
+    same = ", but this body is the one that runs" if row["changed"] is False else ""
+    return f"the file was written after the process started{same}" if row["file_changed"] else ""
+
+
+def _content(file: str) -> bytes:
+    return unix.read(file, 4 << 20)
 
 
 def _claimed_name(layer: Any) -> str | None:
@@ -118,29 +139,12 @@ def _is_patch(layer: Any, rows: Where) -> bool:
     module = getattr(inner, "__module__", None) if callable(inner) else None
     if wrapper is None or wrapper.__globals__.get("__name__") == module:
         return False
-    bound = _look_up(app.members(sys.modules.get(module or "")), getattr(inner, "__qualname__", ""))
+    bound = look_up(app.members(sys.modules.get(module or "")), getattr(inner, "__qualname__", ""))
     if not any(one is layer for one in layers(bound)):
         return False
     if not rows[-1].decorators:
         return True
-    makers = [layers(_look_up(inner.__globals__, name))[-1:] for name in rows[-1].decorators]
+    makers = [layers(look_up(inner.__globals__, name))[-1:] for name in rows[-1].decorators]
     files = {location(maker[0], source.Files())[0] for maker in makers if maker}
     file = wrapper.__code__.co_filename
     return file not in files and (app.is_own_file(file) or file.startswith(threads.EVALUATED))
-
-
-def _look_up(scope: Any, dotted: str) -> object:
-    found = None
-    for name in dotted.split("."):
-        found = scope.get(name)
-        scope = vars(found) if issubclass(type(found), type) else app.members(found)
-    return found
-
-
-def _written_since_start(file: str) -> bool | None:
-    """None where that cannot be known: only Linux tells a process when it started."""
-    try:
-        age = proc.age(proc.Stat("self").started + 2)  # its ticks are rounded down
-        return bool(posix.stat(file).st_mtime > time.time() - age)
-    except (OSError, LookupError):
-        return None

@@ -34,7 +34,7 @@ def _row(frames: list[FrameType], files: source.Files, **fields: object) -> Row:
         frame, number = (own or lines)[-1]
         file = frame.f_code.co_filename
         row["at"] = place(file, number)
-        row["line"] = cut(files.line(file, number, frame.f_builtins), 200)
+        row["line"] = cut(files.line(file, number, frame.f_builtins, frame.f_code), 200)
         if frame is not frames[-1] or not own:
             row["inside"] = f"{frames[-1].f_globals.get('__name__')}.{_name(frames[-1])}"
     return row.live(frames=variables.for_the_user(frames))

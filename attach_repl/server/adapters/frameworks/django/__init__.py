@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         ProbeRequest,
         Report,
     )
+    from ...configuration import Setting
     from ...web import Route
 
 
@@ -66,6 +67,15 @@ class Django(Adapter):
         yield from (model.__name__ for model in _models())
         yield "settings"
 
+    def everyday_names(self) -> Iterator[tuple[str, str]]:
+        yield "django.db.models", "Q F Count Sum Avg Min Max Case When Value"
+        yield "django.db.models", "Exists OuterRef Subquery Prefetch"
+        yield "django.db", "connection connections transaction"
+        yield "django.urls", "reverse resolve"
+        yield "django.core.cache", "cache caches"
+        yield "django.utils", "timezone"
+        yield "django.contrib.auth", "get_user_model"
+
     def enter(self, workspace: Workspace, changes: Changes) -> None:
         workspace.once(connections.own)
 
@@ -104,6 +114,12 @@ class Django(Adapter):
         from . import assembly
 
         return assembly.middleware(list(self.applications()))
+
+    def configuration(self) -> Iterator[Setting]:
+        from ...configuration import of_django
+
+        if (found := loaded_settings()) is not None:
+            yield from of_django(found)
 
     def caches(self) -> Iterator[Cache]:
         from . import caches

@@ -1,0 +1,88 @@
+"""`probe.settings`: the settings in force."""
+
+from __future__ import annotations
+
+from ... import adapters
+from ...adapters.configuration import is_same
+from ...inspect.attributes import UNKNOWN
+from ...inspect.errors import ProbeError
+from ...inspect.values import show, snapshot
+from ...shared.text import counted
+from ..results import Row, Table, lay_out, masked, printed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...adapters.configuration import Setting
+
+_STATES = ("changed", "set", "default")
+_UNSEEN = "We cannot see a change inside a list or dict, or in a setting whose source is unknown."
+
+
+class Settings(Table):
+    __module__ = "probe"
+    shows_defaults = False
+
+    def __repr__(self) -> str:
+        shown = [row for row in self if self.shows_defaults or row["state"] != "default"]
+        cells = [
+            {
+                "setting": row["name"],
+                "value": _text(row["name"], row.value),
+                "state": row["state"],
+                "was": _text(row["name"], row.was) if "was" in row else None,
+                "source": row.source,
+            }
+            for row in shown
+        ]
+        lines = [self.title, *lay_out("setting value state was source", cells)]
+        if hidden := len(self) - len(shown):
+            lines.append(f"... {hidden:,} more at their defaults: match= shows them")
+        return printed([*lines, *self.notes])
+
+
+def settings(match: str = "") -> Settings:
+    """The settings in force of Django, Flask and pydantic-settings, whose names contain `match`.
+
+    Each row has name, value and state: "changed" if it differs from its source (the settings
+    module, config class or variable), "set" if it differs only from its default, else "default".
+    Those come in that order. The first two kinds also have was and source, where those are known.
+    `.value` and `.was` are the live objects.
+    """
+    if type(match) is not str:
+        raise ProbeError(f"match= takes a part of a name, not {show(match)}.")
+    found = adapters.collect(lambda adapter: adapter.configuration())
+    if not found:
+        raise ProbeError(
+            "probe.settings cannot see any settings here. It reads Django's once they are loaded, "
+            "a Flask app's config, and live objects of pydantic-settings."
+        )
+    rows = [_row(one) for one in found if match.lower() in one.name.lower()]
+    rows.sort(key=lambda row: (_STATES.index(row["state"]), row["name"]))
+    changed = sum(row["state"] == "changed" for row in rows)
+    title = counted(len(rows), "setting") + (f" of {len(found):,}" if match else "")
+    if changed:
+        title += f", {changed:,} changed from {'its' if changed == 1 else 'their'} source"
+    result = Settings(title, "name value state", rows, [_UNSEEN] if rows and not changed else [])
+    result.shows_defaults = bool(match)
+    return result
+
+
+def _row(setting: Setting) -> Row:
+    value, has_source = setting.value, setting.given is not UNKNOWN
+    state, was = "set", setting.default
+    if has_source and not is_same(value, setting.given):
+        state, was = "changed", setting.given
+    elif is_same(value, setting.default):
+        state, was = "default", UNKNOWN
+    row = Row(name=setting.name, value=snapshot(value, 1000), state=state)
+    if was is not UNKNOWN:
+        row["was"] = snapshot(was, 200)
+    if state != "default" and has_source:
+        row["source"] = setting.source
+    return row.live(value=value, was=None if was is UNKNOWN else was, source=row.get("source"))
+
+
+def _text(name: str, value: object) -> str:
+    """A switch or a number is no credential, whatever its name."""
+    may_be_secret = value is not None and type(value) not in (bool, int, float)
+    return masked(show(value, 300), name.rpartition(".")[2] if may_be_secret else "")

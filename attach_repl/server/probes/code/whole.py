@@ -1,0 +1,264 @@
+"""What the reload of a whole file would do to one module. Only `run_imports` changes anything."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import sys
+
+from ...events import swapping
+from ...inspect import app, codeflags
+from ...inspect.attributes import Function
+from ...inspect.compiled import same_body
+from ...inspect.frames import place
+from ...inspect.values import show
+from ...inspect.wrappers import look_up, true_name
+from ..results import Row
+from . import definitions, swaps
+from .plans import Plan, lacking, refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Applying one of these changes nothing else. Any other may register a route or a task.
+_PLAIN_DECORATORS: dict[str, Any] = {
+    "staticmethod": staticmethod,
+    "classmethod": classmethod,
+    "property": property,
+    "functools.cache": functools.cache,
+}
+_MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault"}
+_MUTATORS |= {"pop", "popitem", "remove", "discard", "clear", "sort", "reverse"}
+_NO_LITERAL = object()
+
+
+class Edit:
+    def __init__(self, file: definitions.File, scope: dict[str, Any], notes: list[str]) -> None:
+        self.file, self._scope, self._notes = file, scope, notes
+        self.rows: list[Row] = []
+        self.values: list[tuple[swaps.Assigned, object]] = []
+        self._imports: list[Any] = []
+        self._coming: set[str] = set()
+        self._new_functions: list[Any] = []
+        self._written_to = _writes(file.tree)
+        self._read_statements(file.tree.body, None)
+        for function in self._new_functions:
+            if missing := lacking(function.__code__, scope, self._coming):
+                why = f"the new {function.__name__} uses {missing}, which the running module lacks."
+                raise refusal(place(file.file), why)
+        self.functions = _functions_of(scope)
+        self.plans = [plan for plan in map(self._plan, self.functions) if plan and plan.differs]
+        notes += [note for plan in self.plans for note in plan.notes]
+        self._note_caches()
+
+    def _plan(self, function: Any) -> Plan | None:
+        code, candidates = swapping.plain(function.__code__), self.file.candidates(function)
+        if code.co_name == "<lambda>":  # with no name, nothing says which one it has become
+            if not any(same_body(one.code, code) for one in candidates):
+                at = place(code.co_filename, code.co_firstlineno)
+                self._notes.append(f"The lambda that was at {at} is unchanged: reload it alone.")
+        elif candidates:
+            return Plan(function, self.file, self._coming)
+        else:
+            self._notes.append(f"{true_name(function)} is gone from the file, and stays as it is.")
+        return None
+
+    def _note_caches(self) -> None:
+        for plan in self.plans:
+            bound = look_up(self._scope, plan.function.__qualname__)
+            if type(bound).__name__ == "_lru_cache_wrapper":
+                name = true_name(plan.function)
+                self._notes.append(f"The lru_cache of {name} keeps its entries: cache_clear() it.")
+
+    def _read_statements(self, statements: list[Any], cls: type | None) -> None:
+        """Those of the module, or of one of its classes."""
+        members = self._scope if cls is None else vars(cls)
+        for node in statements:
+            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+                if _mangled(node.name, cls) not in members:
+                    self._add_function(node, cls)
+            elif isinstance(node, ast.ClassDef):
+                if issubclass(type(members.get(node.name)), type):
+                    self._read_statements(node.body, members[node.name])
+                elif node.name not in members:
+                    self._leave_out(node.name, "a new class")
+            elif cls is None and isinstance(node, (ast.Import, ast.ImportFrom)):
+                self._read_import(node)
+            elif cls is None and isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
+                for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
+                    if isinstance(target, ast.Name):
+                        self._read_assignment(target.id, node)
+
+    def _leave_out(self, name: str, what: str) -> None:
+        if self._written_to.get(name, 0) <= 1:  # else the file may well delete it again
+            self._notes.append(f"{name} is not added: {what} takes a restart.")
+
+    def _assign(self, cls: type | None, name: str, value: object, node: Any, change: str) -> None:
+        parts = [self._scope.get("__name__"), cls.__qualname__ if cls else "", name]
+        label, at = ".".join(filter(None, parts)), place(self.file.file, node.lineno)
+        self.values.append((swaps.Assigned(cls, name, self._scope, label, at), value))
+        self.rows.append(Row(function=label, at=at, change=change))
+        if cls is None:
+            self._coming.add(name)
+
+    def _add_function(self, node: Any, cls: type | None) -> None:
+        definition = next((one for one in self.file.named(node.name) if one.node is node), None)
+        if definition is None or node.name in self._written_to:
+            return
+        code, arguments = definition.code, node.args
+        positional = list(map(self._constant, arguments.defaults))
+        pairs = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+        keywords = {one.arg: self._constant(default) for one, default in pairs if default}
+        if not set(definition.decorators) <= set(_PLAIN_DECORATORS):
+            self._leave_out(definition.name, f"a new function under @{definition.decorators[0]}")
+        elif any(one is _NO_LITERAL for one in (*positional, *keywords.values())):
+            self._leave_out(definition.name, "a new function with a computed default")
+        elif set(code.co_freevars) - {"__class__"}:
+            self._leave_out(definition.name, "a new function with type parameters")
+        else:
+            cells = tuple(_cell(cls) for _ in code.co_freevars)
+            made: Any = Function(code, self._scope, None, tuple(positional) or None, cells)
+            made.__kwdefaults__, made.__qualname__ = keywords or None, definition.name
+            self._new_functions.append(made)
+            for decorator in reversed(definition.decorators):
+                made = _PLAIN_DECORATORS[decorator](made)
+            self._assign(cls, _mangled(node.name, cls), made, node, "added")
+
+    def _constant(self, node: Any) -> object:
+        """A literal, or the value of a global."""
+        if not isinstance(node, ast.Name):
+            return _literal(node)
+        new = {one.name: value for one, value in self.values if one.owner is None}
+        return {**self._scope, **new}.get(node.id, _NO_LITERAL)
+
+    def _read_assignment(self, name: str, node: Any) -> None:
+        new, is_constant = _literal(node.value), self._written_to.get(name) == 1
+        if name not in self._scope:
+            if new is _NO_LITERAL:
+                self._leave_out(name, "a new variable that is no literal")
+            elif name not in self._coming and (is_constant or not _is_rebound(self.file, name)):
+                self._assign(None, name, new, node, "added")
+            return
+        old = self._scope[name]
+        if new is _NO_LITERAL or not name.isupper() or not is_constant or not _is_plain(old):
+            return
+        if type(old) is type(new) and old == new:
+            return
+        if _may_have_grown(new, old):
+            if new:
+                self._notes.append(f"{name} stays {show(old, 80)}: the app may have added to it.")
+            return
+        self._assign(None, name, new, node, "updated")
+        for where, other in app.own_modules().items():
+            is_alias = other.get(name, _NO_LITERAL) is old
+            if is_alias and other.get("__file__") != self._scope.get("__file__"):
+                self._notes.append(f"{where}.{name} is a variable of its own, with the old value.")
+
+    def _read_import(self, node: Any) -> None:
+        """Keep only what is new in it."""
+        module = getattr(node, "module", None)
+        for alias in node.names:
+            name = alias.asname or alias.name.partition(".")[0]
+            is_unloaded = isinstance(node, ast.Import) and alias.name not in sys.modules
+            if module == "__future__" or name == "*" or name in self._written_to:
+                continue
+            if name not in self._scope or (is_unloaded and "." in alias.name):
+                alone = type(node)(**{**vars(node), "names": [alias]})
+                self._imports.append((name, alone))
+                self._coming.add(name)
+
+    def run_imports(self) -> None:
+        """They overwrite nothing, and cannot be undone."""
+        imported = {key: self._scope.get(key) for key in ("__name__", "__package__", "__spec__")}
+        for _, node in self._imports:
+            code = compile(ast.Module([node], []), self.file.file, "exec", dont_inherit=True)
+            try:
+                # With the module's own builtins. With separate locals no import is lazy.
+                exec(code, {"__builtins__": self._scope["__builtins__"], **imported}, imported)
+            except Exception as error:
+                why = f"`{ast.unparse(node)}` raised {show(error)}."
+                raise refusal(place(self.file.file), why) from None
+        for name, node in self._imports:
+            self._scope.setdefault(name, imported[name])
+            label, at = f"{self._scope.get('__name__')}.{name}", place(self.file.file, node.lineno)
+            self.rows.append(Row(function=label, at=at, change="imported"))
+
+
+def _functions_of(scope: dict[str, Any]) -> list[Any]:
+    """Every live function that the module's file defined, closures too, in the file's order."""
+    file = scope["__file__"].replace("/./", "/")
+    added = {one.at.rpartition(":")[0] for one in swaps.assigned if one.scope is scope}
+    found = {
+        id(one): one
+        for one in swapping.functions_of(scope)
+        if swaps.file_of(one).replace("/./", "/") == file or place(swaps.file_of(one)) in added
+        if one.__code__.co_flags & codeflags.OPTIMIZED
+        if one.__code__.co_name == "<lambda>" or one.__code__.co_name.isidentifier()
+        if one.__code__.co_name != "__annotate__" and one.__code__.co_varnames[:1] != (".format",)
+    }
+    return sorted(found.values(), key=lambda one: one.__code__.co_firstlineno)
+
+
+def _writes(tree: Any) -> dict[str, int]:
+    """How many places assign, delete or visibly change each global."""
+    names = [one.id for one in _at_module_level(tree) if _is_written_name(one)]
+    mutated = []
+    for node in definitions.nodes(tree):
+        changed = getattr(node, "value", None)
+        if isinstance(node, ast.Global):
+            names += node.names
+        elif isinstance(changed, ast.Name) and (
+            (isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load))
+            or (isinstance(node, ast.Attribute) and node.attr in _MUTATORS)
+        ):
+            mutated.append(changed.id)
+    return {name: names.count(name) + mutated.count(name) for name in set(names)}
+
+
+def _at_module_level(node: Any) -> list[Any]:
+    scopes = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+    children = [one for one in ast.iter_child_nodes(node) if not isinstance(one, scopes)]
+    return [node, *(inner for child in children for inner in _at_module_level(child))]
+
+
+def _is_written_name(node: Any) -> bool:
+    return isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
+
+
+def _is_rebound(file: definitions.File, name: str) -> bool:
+    """Does the module's own top level assign or delete it again? Then its literal is not final."""
+    return sum(_is_written_name(one) and one.id == name for one in _at_module_level(file.tree)) > 1
+
+
+def _literal(node: Any) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError, RecursionError):
+        return _NO_LITERAL
+
+
+def _is_plain(value: Any, depth: int = 10) -> bool:
+    """Could a literal have given it? Comparing such a value runs none of the app's code."""
+    cls = type(value)
+    if cls is dict:
+        return _is_plain(list(value.items()), depth)
+    if any(cls is one for one in (list, tuple, set)):
+        return depth > 0 and all(_is_plain(item, depth - 1) for item in list(value))
+    return value is None or any(cls is one for one in (bool, int, float, complex, str, bytes))
+
+
+def _may_have_grown(literal: Any, value: Any) -> bool:
+    """Is the value a container that has all that the literal has, and more?"""
+    if type(literal) is not type(value) or type(value) not in (dict, list, set):
+        return False
+    return len(value) > len(literal) and all(item in value for item in literal)
+
+
+def _mangled(name: str, cls: type | None) -> str:
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{cls.__name__.lstrip('_')}{name}" if cls and is_private else name
+
+
+def _cell(value: object) -> Any:
+    return (lambda: value).__closure__[0]  # type: ignore[index]
