@@ -10,8 +10,9 @@ scope sees the app as it is now, and an assignment stays in the namespace. The o
 5. a loaded module that the project imports, then anything else that it imports;
 6. what a framework knows (its models, and its everyday names);
 7. any loaded module, a launcher's globals, and a project's submodule;
-8. a local variable of a project's function that the main thread is in. It comes before a
-   framework's everyday name, which the app has never used.
+8. a local variable of a project's function that the main thread is in.
+
+An everyday name is only our guess, so a submodule or a local variable of that name comes before it.
 """
 
 from __future__ import annotations
@@ -167,6 +168,9 @@ def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
         yield {name: PROVIDED[name]()}
     modules = app.own_modules()
     bound = {f"{where}.{name}": scope[name] for where, scope in modules.items() if name in scope}
+    # A package gets its submodules as attributes without asking: `mysite.settings` is no import.
+    submodules = {where: sys.modules.get(where) for where in modules if where.endswith(f".{name}")}
+    bound = {path: one for path, one in bound.items() if submodules.get(path, bound) is not one}
     if name == "app":
         yield _live_apps(bound)
     key = "__main__" if name not in sys.modules and name == _main_alias() else name
@@ -178,11 +182,12 @@ def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
     yield _distinct(bound)
     yield from adapters.collect(lambda adapter: adapter.lookup(name))
     if everyday := _everyday(name):
+        yield submodules
         yield _local(name)
         yield _distinct({f"{where}.{name}": scope[name] for where, scope in everyday.items()})
     yield module
     yield {name: main[name]} if name in main else {}
-    yield {where: sys.modules[where] for where in modules if where.endswith(f".{name}")}
+    yield submodules
     yield _local(name)
 
 

@@ -82,7 +82,9 @@ def test_a_frameworks_everyday_names(serve, repl):
         Book.objects.filter(Q(id=1) | Q(id=F("id") + 9)).aggregate(n=Count("id"))["n"],
         cache.get("nothing"), timezone.__name__, transaction.__name__, reverse.__module__,
     ]"""
-    found = repl.value(f":{serve(*SERVERS['django']).port}", code)
+    server = f":{serve(*SERVERS['django']).port}"
+    assert repl.value(server, "settings is django.conf.settings") is True  # not mysite.settings
+    found = repl.value(server, code)
     assert found == [1, None, "django.utils.timezone", "django.db.transaction", "django.urls.base"]
 
 
