@@ -62,8 +62,9 @@ def way_to_reach(name: str) -> str:
     found = [(stack, calls[0]) for stack in every if (calls := _having(name, stack.calls))]
     for stack, call in found[:100]:
         if name in variables.read(call.frame):
-            alike = [other for other, one in found if one.code.co_name == call.code.co_name]
-            spelling = _spelling(call, name, stack.selector(alike) if alike[1:] else "")
+            alike = [other.name for other, one in found if one.code.co_name == call.code.co_name]
+            selector = stack.selector(by_id=alike.count(stack.name) > 1)
+            spelling = _spelling(call, name, selector if alike[1:] else "")
             where = f"{call.code.co_name}() in the {stack.kind} {stack.name!r}"
             more = f", and in {len(found) - 1:,} more" if found[1:] else ""
             return f"It is a local of {where}{more}: write `{spelling}`"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
-
 from ..runtime import threads, warningfilters
 from ..runtime.changes import Changes
 from ..shared import unix
@@ -30,18 +28,6 @@ _KIND_OF_CALL = (
 )
 
 
-class _OnThisThread:
-    """Matches the warnings that the calling thread causes."""
-
-    pattern = ""
-
-    def __init__(self) -> None:
-        self._thread = _thread.get_ident()
-
-    def match(self, text: str) -> bool:
-        return _thread.get_ident() == self._thread
-
-
 class Compiled:
     """A file's `lines`, `tree` and `code`. `scope` is the globals of the module that it is for."""
 
@@ -53,7 +39,7 @@ class Compiled:
         if not text:
             raise ProbeError(f"{place(file)} is empty, or is no file that can be read.")
         with Changes() as quiet:  # the app has heard this file's warnings once already
-            warningfilters.ignore(quiet, _OnThisThread(), Warning)
+            warningfilters.ignore(quiet, warningfilters.OnThisThread(), Warning)
             try:
                 self.tree = as_imported = self._compile(text, ONLY_AST)
                 if "@pytest_ar" in scope:  # pytest has rewritten this module's asserts

@@ -113,3 +113,14 @@ def pointer_to(address: int, of_objects: bool) -> Any:
 def count_reference(address: int | None, step: int) -> None:
     """Add one to the reference count of the object there, or take one off. None is no object."""
     _Function(_address("Py_IncRef" if step > 0 else "Py_DecRef"))(address, None)
+
+
+class _Allocator(_c.Array):  # type: ignore[misc]
+    _type_, _length_ = _Word, 5  # a context and four functions
+
+
+def raw_allocator_steps() -> tuple[Iterator[int], Iterator[int]]:
+    """When iterated, the first notes the allocator that needs no GIL. The second puts that back."""
+    saved, raw_domain = _Allocator(), 0
+    get, put = (_Function(_address(f"PyMem_{verb}Allocator")) for verb in ("Get", "Set"))
+    return map(get, [raw_domain], [saved]), map(put, [raw_domain], [saved])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import _warnings
 import sys
 
@@ -17,6 +18,18 @@ if TYPE_CHECKING:
         pattern: str
 
         def match(self, text: str) -> bool: ...
+
+
+class OnThisThread:
+    """Matches the warnings that the calling thread causes."""
+
+    pattern = ""
+
+    def __init__(self) -> None:
+        self._thread = _thread.get_ident()
+
+    def match(self, text: str) -> bool:
+        return _thread.get_ident() == self._thread
 
 
 def ignore(changes: Changes, matcher: Matcher, category: type[Warning]) -> None:

@@ -20,6 +20,14 @@ class NotJson(Exception):
     """The value is not plain data, or does not fit. Its message says which."""
 
 
+class Described(list["Any"]):
+    """A probe's list of live objects. What becomes JSON is a row about each."""
+
+    @property
+    def rows(self) -> "list[Any]":
+        raise NotImplementedError
+
+
 def quote(text: str) -> str:
     return encode_basestring_ascii(printable(text))
 
@@ -43,6 +51,8 @@ def dumps(value: "Any", limit: int = 1 << 62, depth: int = 0, convert: "Convert"
         text = repr(value)
     elif depth > _MAX_DEPTH:
         raise NotJson("it is nested too deeply, or contains itself")
+    elif issubclass(type(value), Described):
+        text = _container(value.rows, limit, depth, convert)
     elif issubclass(type(value), (dict, list, tuple)):
         text = _container(value, limit, depth, convert)
     elif convert:

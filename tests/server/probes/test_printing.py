@@ -43,7 +43,7 @@ def test_a_listing_masks_credentials_and_the_field_has_them(app, repl):
 
 def test_a_table_fits_the_terminal_and_keeps_what_tells_rows_apart(app, repl):
     assert repl.value(app, "1") == 1
-    words = [str(app.pid), "probe.threads()"]
+    words = [str(app.pid), "probe.threads()[:]"]  # a slice does not group equal rows
     terminal = pexpect.spawn(str(COMMAND), words, env=repl.environ, dimensions=(24, 70))
     lines = terminal.read().decode().splitlines()[1:]
     terminal.close()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _FACTS = attrgetter("f_back", "f_code", "f_globals", "f_lineno", "f_lasti")
 _CALLER = attrgetter("f_back")
 # For each kind of object that has a frame: its attributes for that, and for what it awaits.
-_RESUMABLE = {
+RESUMABLE = {
     "coroutine": ("cr_frame", "cr_await"),
     "generator": ("gi_frame", "gi_yieldfrom"),
     "async_generator": ("ag_frame", "ag_await"),
@@ -58,6 +58,10 @@ class Call:
         return type(package) is str and package.startswith(threads.PACKAGE)
 
     @property
+    def is_evaluated(self) -> bool:
+        return self.code.co_filename.startswith(threads.EVALUATED)
+
+    @property
     def is_projects(self) -> bool:
         return app.is_own_file(self.code.co_filename) and not self.is_ours
 
@@ -70,11 +74,10 @@ class Stack:
         self.owner = owner  # the live object; None for a thread that `threading` does not know
         self.calls = [call for call in calls if not call.is_ours]  # outermost first
 
-    def selector(self, others: Iterable[Stack] = ()) -> str:
-        """The argument of `probe.frame` that picks it, by id if one of the others has its name."""
-        namesakes = [one for one in others if one.name == self.name and one is not self]
+    def selector(self, by_id: bool = False) -> str:
+        """The argument of `probe.frame` that picks it. `by_id` is for a name that others share."""
         keyword = "thread" if self.kind in ("thread", "greenlet") else "task"
-        return f"{keyword}={self.ident if namesakes else self.name!r}"
+        return f"{keyword}={self.ident if by_id else self.name!r}"
 
 
 def check_readable(what: str) -> None:
@@ -130,8 +133,8 @@ def awaiting(step: Any) -> Iterator[FrameType]:
     """The frames of a suspended coroutine and of all that it awaits, outermost first."""
     while step is not None:
         kind = attributes.class_name(type(step))
-        if kind in _RESUMABLE:
-            frame, step = (atomic.attribute(step, name) for name in _RESUMABLE[kind])
+        if kind in RESUMABLE:
+            frame, step = (atomic.attribute(step, name) for name in RESUMABLE[kind])
             if frame:
                 yield frame
         else:
@@ -207,7 +210,7 @@ def of_all() -> list[Stack]:
 
 def of_generators(name: str) -> list[Stack]:
     """Suspended generators and coroutines of that name, whoever drives them: trio, or `next`."""
-    classes = [one for one in object.__subclasses__() if attributes.class_name(one) in _RESUMABLE]
+    classes = [one for one in object.__subclasses__() if attributes.class_name(one) in RESUMABLE]
     what = "generators, or coroutines outside asyncio's tasks"
     return [
         Stack(type(one).__name__, f"{name}-{id(one):x}", id(one), one, _suspended(one)[:1])

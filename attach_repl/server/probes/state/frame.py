@@ -162,7 +162,7 @@ def frame(function: object = "", *, thread: object = None, task: object = None) 
             "A module's variables are bare names, and probe.watch(func) records short calls."
         )
     if len(found) > 1:
-        owners = [stack for stack, _ in found]
-        choices = ", ".join(stack.selector(owners) for stack in owners[:_LISTED])
+        by_id = len({stack.name for stack, _ in found}) < len(found)
+        choices = ", ".join(stack.selector(by_id) for stack, _ in found[:_LISTED])
         raise ProbeError(f"{len(found):,} calls match. Say which, as in {choices}.")
     return Frame(found[0][1], found[0][0])

@@ -1,0 +1,91 @@
+"""What looks wrong among the threads and tasks. A finding is a row of kind, text and names."""
+
+from __future__ import annotations
+
+from ....inspect.frames import place
+from ....inspect.running import stacks
+from ....runtime import control
+from ....shared.text import counted
+from ...results import Row
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ....inspect.running.stacks import Stack
+    from .waits import Waits
+
+_SECOND_LOOK = 0.1
+_NAMED = 3
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (", ..." if names[_NAMED:] else "")
+
+
+def _cycles(waits: Waits) -> Iterator[list[Stack]]:
+    """By a depth-first search, with a stack of its own since a chain of tasks can be long."""
+    edges = {stack: wait.holders for stack, wait in waits.items() if wait.needs_its_holders}
+    done: set[Stack] = set()
+    for first in edges:
+        path = {} if first in done else {first: iter(edges[first])}
+        while path:
+            last = next(reversed(path))
+            following = next(path[last], None)
+            if following is None:
+                done.add(last)
+                del path[last]
+            elif following in path:
+                yield [*path][[*path].index(following) :]
+            elif following in edges and following not in done:
+                path[following] = iter(edges[following])
+
+
+def _at(stack: Stack) -> str:
+    call = ([one for one in stack.calls if one.is_projects] or stack.calls)[-1]
+    return place(call.code.co_filename, call.line)
+
+
+def _position(stack: Stack) -> tuple[object, ...]:
+    return stack.ident, *((call.frame, call.offset) for call in stack.calls)
+
+
+def deadlocks(waits: Waits) -> Iterator[Row]:
+    """Locks are read one by one while threads run on, so a cycle counts only if it stands still."""
+    cycles = list(_cycles(waits))
+    if not cycles:
+        return
+    control.sleep(_SECOND_LOOK)
+    still = set(map(_position, stacks.of_all()))
+    for cycle in cycles:
+        if not all(_position(stack) in still for stack in cycle):
+            continue
+        lines = [f"deadlock of {counted(len(cycle), cycle[0].kind)}:"]
+        for stack, holder in zip(cycle, [*cycle[1:], cycle[0]], strict=True):
+            wait = waits[stack]
+            who = "itself" if holder is stack else holder.name
+            what = who if wait.is_on_holders else f"{wait}, held by {who}"
+            inferred = " (inferred)" if wait.is_inferred else ""
+            lines.append(f"  {stack.name} waits at {_at(stack)} for {what}{inferred}")
+        yield Row(kind="deadlock", text="\n".join(lines), names=[stack.name for stack in cycle])
+
+
+def orphaned_locks(waits: Waits) -> Iterator[Row]:
+    waiting: dict[str, list[str]] = {}
+    for stack, wait in waits.items():
+        if wait.is_orphaned:
+            waiting.setdefault(str(wait), []).append(stack.name)
+    for lock, names in waiting.items():
+        text = f"{lock} is held by a thread that has ended, and is awaited by {some(names)}"
+        yield Row(kind="orphaned lock", text=text, names=names)
+
+
+def deaths(rows: list[Row]) -> Iterator[Row]:
+    alike: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        if row.get("state") == "died":
+            alike.setdefault((row["error"].partition("(")[0], row["at"]), []).append(row)
+    for (_, at), group in alike.items():
+        names = [row["name"] for row in group]
+        who = f"{counted(len(group), 'task')} died unnoticed ({some(names)})"
+        yield Row(kind="died", text=f"{who}: {group[0]['error']} at {at}", names=names)

@@ -1,0 +1,1 @@
+"""Probes of memory: what grows, where it is allocated, and who holds it."""

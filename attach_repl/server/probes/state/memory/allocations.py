@@ -1,0 +1,172 @@
+"""`probe.allocations`: the lines whose memory grew, from `tracemalloc`."""
+
+from __future__ import annotations
+
+import _tracemalloc
+import collections
+import sys
+import time
+
+from ....inspect import app, source
+from ....inspect.errors import ProbeError
+from ....inspect.frames import place
+from ....runtime import atomic, control, threads
+from ....runtime.changes import Changes, Shared
+from ....shared.text import cut
+from ...results import Row, Table, lay_out, masked, printed
+from .. import watching
+from . import chains, garbage, holders
+from .sizes import NOTICEABLE, resident, size_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Line = tuple[str, int]
+    Traceback = tuple[Line, ...]  # innermost first
+
+_tracer: Any = _tracemalloc
+_FRAMES = 25  # of each allocation's stack, in which to find a line of the project
+_MOST_OVERHEAD = 8_000_000  # bytes of traces, which the app must wait for us to read
+_LOOK_EVERY = 0.02
+_ROWS = 20
+_WORTH_SHOWING = 0.01  # of all that grew
+_HOLDER_SECONDS = 3
+_OUR_FILES = (sys._getframe().f_code.co_filename.partition("probes/")[0], threads.EVALUATED)
+
+
+def _start(changes: Changes) -> None:
+    if _tracer.is_tracing():  # the app's own, which we only read
+        return
+    if not atomic.has_gil():
+        raise ProbeError(
+            "without the GIL, starting tracemalloc can crash the app. Start the app with "
+            "PYTHONTRACEMALLOC=25, or use probe.holders(bytes)."
+        )
+    changes.add(_tracer.stop)
+    if sys.version_info >= (3, 13, 2):
+        _tracer.start(_FRAMES)
+        return
+    # A thread that allocates outside the GIL, as lzma does, waits for it inside tracemalloc's hook,
+    # and crashes if tracing has stopped by then. So that kind of allocation is left unhooked.
+    from ....runtime import capi
+
+    save, restore = capi.raw_allocator_steps()
+    atomic.at_once(save, atomic.later(_tracer.start, _FRAMES), restore)
+
+
+_tracing = Shared(_start)
+
+
+class _Blame(dict["Traceback", "Line | None"]):
+    """The innermost line of the project's, else the innermost. None for our own allocations."""
+
+    def __missing__(self, traceback: Traceback) -> Line | None:
+        found: Line | None = traceback[0]
+        for file, number in traceback:
+            if file.startswith(_OUR_FILES) or app.is_own_file(file):
+                found = None if file.startswith(_OUR_FILES) else (file, number)
+                break
+        self[traceback] = found
+        return found
+
+
+def _by_line(blame: _Blame) -> tuple[collections.Counter[Line], collections.Counter[Line]]:
+    """The bytes and the number of blocks that each line has allocated and that are still in use."""
+    sizes: collections.Counter[Line] = collections.Counter()
+    blocks: collections.Counter[Line] = collections.Counter()
+    for _, size, traceback, *_ in _tracer._get_traces():
+        if line := blame[traceback]:
+            sizes[line] += size
+            blocks[line] += 1
+    return sizes, blocks
+
+
+def _wait(seconds: float) -> bool:
+    """False if it ends early, since there are as many traces as can be read in a short pause."""
+    deadline = time.monotonic() + seconds
+    limit = _tracer.get_tracemalloc_memory() + _MOST_OVERHEAD
+    while (left := deadline - time.monotonic()) > 0:
+        control.sleep(min(left, _LOOK_EVERY))
+        if _tracer.get_tracemalloc_memory() > limit:
+            return False
+    return True
+
+
+def _holders_of(lines: list[Line], blame: _Blame) -> dict[object, str]:
+    def line_of(one: object) -> Line | None:
+        traceback = _tracer._get_object_traceback(one)
+        return line if traceback and (line := blame[traceback]) in lines else None
+
+    if not lines:
+        return {}
+    found = holders.groups(chains.Search(chains.all_roots(), _HOLDER_SECONDS), line_of)
+    return {line: first.collection() or first.example() for line, (first, *_) in found.items()}
+
+
+class Allocations(Table):
+    """`.traced` and `.process` are the growth in bytes of all lines, and of the process."""
+
+    __module__ = "probe"
+    traced: int
+    process: int | None
+
+    def __repr__(self) -> str:
+        large = [row for row in self if row["bytes"] >= self.traced * _WORTH_SHOWING]
+        rows = [{**row, "grew": size_text(row["bytes"], "+")} for row in large]
+        return printed(
+            [masked(self.title), *lay_out("grew blocks at line held_by", rows), *self.notes]
+        )
+
+
+def _doubts(traced: int, process: int | None) -> list[str]:
+    if process is None:
+        return ["We cannot see the process's size here, nor so what a C library allocates itself."]
+    if process > 2 * traced + NOTICEABLE:
+        return ["The process grew by more: we cannot see what a C library allocates by itself."]
+    if traced > 2 * max(process, 0) + NOTICEABLE:
+        return ["The process grew by less: this may have replaced older memory, or be unused yet."]
+    return []
+
+
+def allocations(seconds: float = 5) -> Allocations:
+    """Watch for that long, and list the lines whose memory is still in use, with what holds it.
+
+    It sees bytes, text and arrays as well as objects. Each row has at, line, bytes, blocks and
+    held_by. The app runs several times slower meanwhile. Use it while the app leaks.
+    """
+    watching.check("probe.allocations", seconds)
+    blame, files = _Blame(), source.Files()
+    with Changes("a trace of allocations") as changes:
+        changes.use(_tracing)
+        old_sizes, old_blocks = _by_line(blame)
+        began, size, overhead = time.monotonic(), resident(), _tracer.get_tracemalloc_memory()
+        is_whole = _wait(seconds)
+        took, overhead = time.monotonic() - began, _tracer.get_tracemalloc_memory() - overhead
+        process = size and (resident() or 0) - size - overhead
+        garbage.collect()
+        if not _tracer.is_tracing():
+            raise ProbeError("the app stopped tracemalloc while we watched. Try again.")
+        sizes, blocks = _by_line(blame)
+        sizes -= old_sizes
+        held_by = _holders_of([line for line, _ in sizes.most_common(_ROWS)], blame)
+    rows = [
+        Row(
+            at=place(*line),
+            line=cut(files.line(*line, None), 200),
+            bytes=size,
+            blocks=blocks[line] - old_blocks[line],
+            held_by=held_by.get(line),
+        )
+        for line, size in sizes.most_common(_ROWS)
+    ]
+    traced = sum(sizes.values())
+    title = f"{size_text(traced, '+')} traced in {took:.1f} s"
+    if process is not None:
+        title += f"; the process: {size_text(process, '+')}"
+    notes = _doubts(traced, process)
+    if not is_whole:
+        notes.append("It ended early, since so many blocks are new that more would stall the app.")
+    result = Allocations(title, "bytes blocks at line held_by", rows, notes)
+    result.traced, result.process = traced, process
+    return result

@@ -1,0 +1,94 @@
+"""Spell the way from an object to one that it refers to, as Python that gives the latter."""
+
+from __future__ import annotations
+
+import collections
+import gc
+import itertools
+from _operator import is_
+from types import FrameType, GetSetDescriptorType, MemberDescriptorType
+
+from ....inspect import attributes
+from ....inspect.running import stacks, variables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any
+
+_LONGEST_KEY = 100
+# The links of built-in objects that have a name, and that reading does not change.
+_LINKS = (
+    *("__dict__", "__class__", "__self__", "__func__", "__closure__", "__defaults__"),
+    *("__kwdefaults__", "__globals__", "cell_contents", "func", "args", "keywords"),
+    *("__traceback__", "__context__", "__cause__", "tb_frame", "tb_next", "f_back", "_result"),
+)
+
+
+def _index(items: Iterable[object], wanted: object) -> int | None:
+    hits = map(is_, items, itertools.repeat(wanted))
+    return next(itertools.compress(itertools.count(), hits), None)
+
+
+def _is_literal(key: Any) -> bool:
+    if type(key) is tuple:
+        return len(key) < 10 and all(map(_is_literal, key))
+    if type(key) is str or type(key) is bytes:
+        return len(key) <= _LONGEST_KEY
+    return key is None or type(key) is bool or (type(key) is int and key.bit_length() < 300)
+
+
+def _in_dict(way: str, holder: Any, held: object) -> str | None:
+    if (index := _index(dict.values(holder), held)) is not None:
+        key = next(itertools.islice(dict.keys(holder), index, None), ...)
+        if not _is_literal(key):
+            return f"list({way}.values())[{index}]"
+        if way.endswith(".__dict__") and type(key) is str and key.isidentifier():
+            return way.removesuffix("__dict__") + key
+        return f"{way}[{key!r}]"
+    index = _index(dict.keys(holder), held)
+    return None if index is None else f"list({way})[{index}]"
+
+
+def _in_collection(way: str, holder: Any, held: object) -> str | None:
+    if issubclass(type(holder), dict):
+        return _in_dict(way, holder, held)
+    base: Any
+    for base in (list, tuple, collections.deque, set, frozenset):
+        if issubclass(type(holder), base):
+            if (index := _index(base.__iter__(holder), held)) is not None:
+                return f"list({way})[{index}]" if base in (set, frozenset) else f"{way}[{index}]"
+    return None
+
+
+def _named(holder: Any) -> Iterator[tuple[str, object]]:
+    """What it refers to by a name, and how to write that."""
+    if issubclass(type(holder), type):
+        yield ".__dict__", gc.get_referents(attributes.class_dict(holder))[0]
+    if type(holder) is FrameType:
+        for name, value in variables.read(holder).items():
+            yield f".f_locals[{name!r}]", value
+    if names := stacks.RESUMABLE.get(attributes.class_name(type(holder))):
+        for frame in itertools.islice(stacks.awaiting(holder), 1):
+            yield f".{names[0]}", frame
+            yield from ((f".{names[0]}{way}", value) for way, value in _named(frame))
+    if type(holder) is not attributes.Function:
+        yield from ((f".{name}", value) for name, value in attributes.stored(holder).items())
+    defined = attributes.inherited(type(holder))
+    for name in _LINKS:
+        if type(link := defined.get(name)) in (GetSetDescriptorType, MemberDescriptorType):
+            try:
+                yield f".{name}", link.__get__(holder)  # type: ignore[union-attr]
+            except (AttributeError, ValueError):  # it is empty
+                pass
+
+
+def extended(way: str, holder: object, held: object) -> str:
+    """`way` is an expression for `holder`. This is one for `held`."""
+    if found := _in_collection(way, holder, held):
+        return found
+    for step, value in _named(holder):
+        if value is held:
+            return way + step
+    index = _index(gc.get_referents(holder), held)
+    return f"gc.get_referents({way})[{'?' if index is None else index}]"  # "?" if it has let go

@@ -1,0 +1,169 @@
+"""`probe.profile`: where the time goes."""
+
+from __future__ import annotations
+
+import collections
+
+from ....inspect import source
+from ....inspect.errors import ProbeError
+from ....inspect.frames import place
+from ....inspect.running import stacks
+from ....runtime import control, threads
+from ....runtime.changes import Changes
+from ....shared.text import counted, cut
+from ... import saving
+from ...results import Row, Table, lay_out, printed
+from .. import watching
+from .sampler import Sampler
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .pictures import Sample
+    from .sampler import Step
+
+_SHOWN = {"running": 15, "waiting": 8}
+_WORTH_SHOWING = 1.0  # percent
+_FEW_SAMPLES = 50
+
+
+class Profile(Table):
+    """A row for each line. `.functions` has a row for each function, with all that it calls."""
+
+    __module__ = "probe"
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+        self.seconds, self.samples = round(sampler.duration, 3), sampler.count
+        rows = self._by_line()
+        running = sum(row["seconds"] for row in rows if row["state"] == "running")
+        title = f"{self.seconds:.1f} s, {counted(self.samples, 'sample')}: {running:.1f} s running"
+        super().__init__(title, "state percent function at line inside", rows, _doubts(sampler))
+
+    def _amounts(self, is_running: bool, seconds: float) -> Row:
+        state, percent = (
+            "running" if is_running else "waiting",
+            100 * seconds / self._sampler.duration,
+        )
+        return Row(state=state, seconds=round(seconds, 3), percent=round(percent, 1))
+
+    def _by_line(self) -> list[Row]:
+        """All time goes to the project's innermost line. `inside` is where most of it was spent."""
+        functions, files = self._sampler.functions, source.Files()
+        lines: dict[tuple[bool, Step], dict[int, float]] = {}
+        for (is_running, steps), seconds in self._sampler.seconds.items():
+            step = ([one for one in steps if functions[one[0]].is_projects] or steps)[-1]
+            leaves = lines.setdefault((is_running, step), collections.defaultdict(float))
+            leaves[steps[-1][0]] += seconds
+        rows = []
+        for (is_running, (key, line)), leaves in lines.items():
+            function, leaf = functions[key], functions[max(leaves, key=leaves.__getitem__)]
+            file, row = function.code.co_filename, self._amounts(is_running, sum(leaves.values()))
+            row.update(
+                function=function.name,
+                at=place(file, line),
+                line=cut(files.line(file, line, None, function.code), 200),
+                inside=None if leaf is function else f"{leaf.module}.{leaf.name}",
+            )
+            rows.append(row.live(_is_projects=function.is_projects))
+        # Idle threads of libraries would crowd out what the project waits for.
+        rows.sort(key=lambda row: -row["seconds"])
+        return sorted(
+            rows, key=lambda r: (r["state"], r["state"] == "waiting" and not r._is_projects)
+        )
+
+    @property
+    def functions(self) -> Table:
+        functions = self._sampler.functions
+        totals: dict[tuple[bool, int], float] = collections.defaultdict(float)
+        for (is_running, steps), seconds in self._sampler.seconds.items():
+            for key in {key for key, _ in steps if functions[key].is_projects}:
+                totals[is_running, key] += seconds
+        rows = []
+        for (is_running, key), seconds in totals.items():
+            code, row = functions[key].code, self._amounts(is_running, seconds)
+            row.update(
+                function=functions[key].name, at=place(code.co_filename, code.co_firstlineno)
+            )
+            rows.append(row)
+        rows.sort(key=lambda row: (row["state"], -row["seconds"]))
+        return Table(
+            "the project's functions, with what they call", "state percent function at", rows
+        )
+
+    def _samples(self) -> list[Sample]:
+        functions = self._sampler.functions
+        files = {key: place(one.code.co_filename) for key, one in functions.items()}
+        return [
+            (
+                "running" if is_running else "waiting",
+                [
+                    (functions[k].name, files[k], line, functions[k].is_projects)
+                    for k, line in steps
+                ],
+                seconds,
+            )
+            for (is_running, steps), seconds in self._sampler.seconds.items()
+        ]
+
+    def save(self, path: object = None) -> str | None:
+        """Write a flame graph (.svg), or a file for https://www.speedscope.app (.json).
+
+        With no path it is a flame graph in attach-repl's own folder, and a note says where.
+        """
+        from . import pictures
+
+        if path is None or str(path).endswith(".svg"):
+            return saving.save(
+                path, "profile.svg", pictures.flame_graph(self.title, self._samples())
+            )
+        if str(path).endswith(".json"):
+            return saving.save(path, "profile.json", pictures.speedscope(self._samples()))
+        raise ProbeError("save() takes a path that ends with .svg or .json.")
+
+    def __repr__(self) -> str:
+        shown = []
+        for state, most in _SHOWN.items():
+            rows = [row for row in self if row["state"] == state]
+            shown += [row for row in rows if row["percent"] >= _WORTH_SHOWING][:most]
+        cells = [{**row, "percent": f"{row['percent']:,.0f}"} for row in shown]
+        return printed([self.title, *lay_out(self.columns, cells, len(self)), *self.notes])
+
+
+def _doubts(sampler: Sampler) -> list[str]:
+    notes = []
+    if not any(is_running for is_running, _ in sampler.seconds):
+        notes.append(
+            "No Python code was seen running. We cannot see child processes (use --all), threads "
+            "with no Python frame, or bursts between samples."
+        )
+    if sampler.count < _FEW_SAMPLES:
+        notes.append("So few samples are only a rough guide.")
+    if sampler.states.has_guessed:
+        notes.append("We cannot see some threads' state: one that stood still counts as waiting.")
+    if sampler.is_full:
+        notes.append("It ended early, since there were too many different stacks to keep.")
+    return notes
+
+
+def profile(seconds: float = 3) -> Profile:
+    """Sample every thread, task and greenlet for that long: where is the time going?
+
+    Each row is a line of the project, with state (running or waiting), seconds, percent (100 is one
+    thread all the time), function, at, line and inside. `.functions` sums them up by function.
+    `.save()` or `.save("x.svg")` writes a flame graph, and `.save("x.json")` is for speedscope.
+    """
+    watching.check("probe.profile", seconds)
+    stacks.check_readable("probe.profile")
+    with Changes("a profile") as changes:
+        sampler = Sampler(changes)
+        control.shielded(threads.start, sampler.run)
+        try:
+            control.sleep(seconds)
+        finally:
+            sampler.stop()
+            control.shielded(control.acquire, sampler.done)
+    if sampler.error:
+        raise sampler.error
+    if not sampler.count:
+        raise ProbeError("that was too short for one sample. Give more seconds.")
+    return Profile(sampler)

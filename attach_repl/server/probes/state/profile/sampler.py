@@ -1,0 +1,152 @@
+"""Sample the stacks of all threads, tasks and greenlets, from a thread of ours.
+
+A sampler needs the GIL, and so would see mostly the places where the app gives that up. Two things
+make it fair. A short switch interval gets us the GIL within a moment of asking. And each sample
+stands for all the ticks that were due since the last, so a C call that keeps the GIL gets its time.
+"""
+
+from __future__ import annotations
+
+import _random
+import collections
+import sys
+import time
+
+from ....inspect import app
+from ....inspect.running import stacks
+from ....runtime import threads
+from ....runtime.changes import Changes, Shared
+from .states import States
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
+    from typing import Any
+
+    Step = tuple[int, int]  # the id of a code object, and a line
+    Key = tuple[bool, tuple[Step, ...]]  # was it running, and its stack, outermost first
+
+_TICK = 0.005
+_SLOW_TICK = 0.1  # for suspended tasks and greenlets, of which there may be thousands
+_SEARCH_TICK = 1.0  # for new greenlets, which takes a walk of the heap
+_BUDGET = 0.04  # of the time, for each of those three
+_SWITCH_INTERVAL = 0.0001
+_MOST_STACKS = 20_000
+_DEEPEST = 200
+_PROLOGUE = 8  # bytes of code, in which a function sets itself up
+
+
+def _shorten_switch_interval(changes: Changes) -> None:
+    apps = sys.getswitchinterval()
+    sys.setswitchinterval(min(apps, _SWITCH_INTERVAL))
+    ours = sys.getswitchinterval()
+
+    def restore() -> None:
+        if sys.getswitchinterval() == ours:
+            sys.setswitchinterval(apps + 1e-7)  # it is rounded down to microseconds
+
+    changes.add(restore)
+
+
+_quick_switching = Shared(_shorten_switch_interval)
+
+
+class Function:
+    def __init__(self, call: stacks.Call) -> None:
+        self.code: CodeType = call.code  # which also keeps its id from being used again
+        self.name, self.module, self.is_projects = call.name, call.module, call.is_projects
+        self.is_hidden = call.is_ours or call.is_evaluated
+
+
+class Sampler:
+    def __init__(self, changes: Changes) -> None:
+        self.seconds: dict[Key, float] = collections.defaultdict(float)
+        self.functions: dict[int, Function] = {}
+        self.count, self.duration, self.is_full = 0, 0.0, False
+        self.error: Exception | None = None
+        self.done = threads.held_lock()
+        self.states = States(changes)
+        self._is_wanted = True
+        self._last: dict[int, tuple[int, int]] = {}  # by thread: its innermost code and instruction
+        self._loops: list[Any] = []
+        if app.loaded("asyncio"):
+            from ....handoff import eventloop
+
+            self._loops = eventloop.running_loops()
+        self._greenlets = stacks.all_greenlets()
+        changes.use(_quick_switching)
+        changes.add(self.stop)
+
+    def stop(self) -> None:
+        self._is_wanted = False
+
+    def run(self) -> None:
+        try:
+            self._sample()
+        except Exception as error:
+            self.error = error
+        finally:
+            self._greenlets = self._loops = []
+            self.done.release()
+
+    def _sample(self) -> None:
+        jitter = _random.Random().random  # against an app that has a rhythm of its own
+        began = due = slow_at = time.monotonic()
+        slow_due, search_due, tick = began, began + _SEARCH_TICK, _TICK
+        while self._is_wanted and not self.is_full:
+            time.sleep(max(due - time.monotonic(), 0))
+            used, now = time.thread_time(), time.monotonic()
+            covered = due
+            while due <= now or due == covered:
+                due += tick * (0.5 + jitter())
+            self._threads(due - covered)
+            self.count, self.duration = self.count + 1, due - began
+            tick += (max(_TICK, (time.thread_time() - used) / _BUDGET) - tick) / 10
+            if now >= search_due:
+                used, self._greenlets = time.thread_time(), stacks.all_greenlets()
+                search_due = now + max(_SEARCH_TICK, (time.thread_time() - used) / _BUDGET)
+            if now >= slow_due or not self._is_wanted:
+                used = time.thread_time()
+                for stack in self._suspended():
+                    self._add(stack.calls, False, due - slow_at)
+                pause = max(_SLOW_TICK, (time.thread_time() - used) / _BUDGET)
+                slow_at, slow_due = due, now + pause * (0.5 + jitter())
+
+    def _threads(self, seconds: float) -> None:
+        last, self._last, looked = self._last, {}, []
+        for number, (ident, calls) in enumerate(stacks.by_thread().items()):
+            if not calls[0].is_ours:
+                self._last[ident] = id(calls[-1].code), calls[-1].offset
+                has_moved = self._last[ident] != last.get(ident)
+                looked.append((calls, self.states.is_running(ident, number == 0, has_moved)))
+        for calls, is_running in looked:
+            self._add(calls, is_running, seconds)
+
+    def _suspended(self) -> Iterator[stacks.Stack]:
+        yield from stacks.of_greenlets(self._greenlets)
+        for loop in self._loops:
+            for task in stacks.of_tasks(app.loaded("asyncio").all_tasks(loop)):
+                if task.calls and not task.calls[0].caller:  # else it runs, on a thread's stack
+                    yield task
+
+    def _add(self, calls: list[stacks.Call], is_running: bool, seconds: float) -> None:
+        steps = []
+        for call in calls[-_DEEPEST:]:
+            key = id(call.code)
+            function = self.functions.get(key) or self.functions.setdefault(key, Function(call))
+            if not function.is_hidden:
+                steps.append((key, call.line))
+        # A thread also gives up the GIL as it enters a function. That time was its caller's.
+        if steps[1:] and is_running and _has_just_begun(calls[-1]) and steps[-1][0] == key:
+            steps.pop()
+        if steps:
+            self.seconds[is_running, tuple(steps)] += seconds
+            self.is_full = len(self.seconds) >= _MOST_STACKS
+
+
+def _has_just_begun(call: stacks.Call) -> bool:
+    """At the line of its `def`. A lambda or a comprehension has no other, so they do not count."""
+    return (
+        call.line == call.code.co_firstlineno and call.offset <= _PROLOGUE and call.name[-1] != ">"
+    )

@@ -1,0 +1,23 @@
+"""For the probes that watch the app at work for some seconds."""
+
+from __future__ import annotations
+
+import _thread
+
+from ...events import recording
+from ...inspect import app
+from ...inspect.errors import ProbeError
+from ...runtime import control, threads
+
+
+def check(call: str, seconds: float) -> None:
+    """In the place of the app's loop or main thread, we would only watch ourselves wait."""
+    recording.check_seconds(seconds)
+    evaluation = control.current.get()
+    if evaluation and evaluation.stopper.hub:  # which goes on while we sleep
+        return
+    if app.loop_of_this_thread() or _thread.get_ident() == threads.main_ident():
+        raise ProbeError(
+            f"{call} would keep the app from running here. Call it in code with no `await`, and "
+            "without --main-thread."
+        )
