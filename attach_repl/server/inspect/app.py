@@ -153,7 +153,7 @@ def of_exact_types(classes: list[type]) -> list[Any]:
     return atomic.at_once(
         filter(None, map(heap.append, atomic.later(gc.get_objects))),
         itertools.compress(objects, is_wanted),
-        filter(None, atomic.later(heap.clear)),
+        filter(None, map(list.clear, heap)),  # `again` has not come to its end, and still holds it
     )
 
 

@@ -146,3 +146,14 @@ def test_arrays_are_seen_and_a_c_library_is_not(script, repl):
     assert (row["at"], row["held_by"]) == ("main.py:8", "arrays") and row["bytes"] >= 160_000
     shown = repl(app, "__main__.mode = 'C'; a = probe.allocations(1); __main__.mode = ''; a").out
     assert "we cannot see what a C library allocates" in shown
+
+
+def test_a_search_of_the_heap_keeps_nothing_alive(script, repl):
+    source = HELD.replace("shop, local =", "gc.disable()\nimport weakref\nshop, local =")
+    code = """
+cart = weakref.ref(shop.recent[0])
+probe.frame("suspended"), probe.holders(Cart), probe.heap(), probe.profile(0.05), probe.threads()
+shop.recent.clear()
+cart() is None
+"""
+    assert repl.value(script(source), code)
