@@ -169,9 +169,11 @@ def silence(pid: int) -> str:
         return f"process {pid} is stopped in a debugger (process {proc.tracer(pid)}). Continue it."
     if proc.free_descriptors(pid) < 1:
         return _out_of_descriptors(pid)
+    from . import outside
+
     return (
         f"process {pid} does not answer: the app is blocked, most likely in a long C call that "
-        "holds the GIL. That cannot be interrupted; try again when it ends."
+        f"holds the GIL. That cannot be interrupted; try again when it ends. {outside.where(pid)}"
     )
 
 

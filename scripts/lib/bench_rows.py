@@ -16,6 +16,7 @@ from unittest import mock
 import psutil
 
 from . import containers, idle_target, toolchain
+from .bench_inside import heap, profile
 from .bench_recording import recording, recording_memory
 from .bench_tools import Bench, NoAnswer, Tool, interleaved
 from .denying import WITHOUT_PTRACE
@@ -347,6 +348,8 @@ ROWS = [
     many_processes,
     recording,
     recording_memory,
+    profile,
+    heap,
     hook,
     idle_states,
 ]

@@ -1,7 +1,7 @@
 """The local variables of functions that are under way."""
 
 import pytest
-from lib import toolchain
+from lib import soak_locals, toolchain
 from lib.targets import wait_for
 from support import need
 
@@ -203,3 +203,9 @@ top.f_code.co_name, top.f_back, top.f_lineno > 0, "churn" in top.f_locals, top =
 """
     answer = repl.value(script(source, "3.14t"), "--timeout=80", code)
     assert answer == ["<module>", None, True, True, True]
+
+
+def test_a_short_soak_of_locals():
+    for version in toolchain.VERSIONS:
+        need(toolchain.python, version)
+    assert soak_locals.run(600)

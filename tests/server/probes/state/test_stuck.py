@@ -162,3 +162,20 @@ def test_greenlets(script, repl):
     shown = repl(app, "probe.threads()").out
     assert "1 thread and 23 greenlets\ndeadlock of 2 greenlets" in shown
     assert "20 x Greenlet-" in shown and "an item of Queue jobs" in shown
+
+
+def test_a_c_call_that_holds_the_gil_is_seen_from_outside(script, repl):
+    source = """
+    import ctypes, sys
+    def block():
+        ctypes.PyDLL(None).getchar()
+    print("ready")
+    block()
+    """
+    app = script(source, "3.12")
+    app.wait_until_asleep()
+    words = app, "--attach-timeout=0.5", "probe.threads()"
+    assert f"`py-spy dump --pid {app.pid}` shows where" in repl(*words, env={"PATH": "/none"}).err
+    path = str(need(toolchain.environment, "inside", "3.13"))
+    call = repl(*words, env={"PATH": path})
+    assert "py-spy sees it at main.py:4 in block, called from main.py:6" in call.err, call
