@@ -30,6 +30,8 @@ _EVENTS = {"started": "PY_START", "returned": "PY_RETURN", "raised": "PY_UNWIND"
 class Listener:
     """Override the events that you want. Only those are switched on."""
 
+    under_way: object = True  # while this is false, the listener need not hear of a call's end
+
     def started(self, frame: FrameType) -> None:
         """A call has begun."""
 
@@ -66,8 +68,10 @@ class _Subscription:
         self.function: FunctionType | None = None
         self.line = 0
         self.continues: set[int] = set()  # the offsets at which that line is only taken up again
-        self.events = {
-            name for name in _EVENTS if getattr(type(listener), name) is not getattr(Listener, name)
+        self.events: dict[str, Callable[..., object]] = {
+            name: getattr(listener, name)
+            for name in _EVENTS
+            if getattr(type(listener), name) is not getattr(Listener, name)
         }
 
 
@@ -141,7 +145,7 @@ def _tell(
         for one in _by_code.get(key, ()):
             if event in one.events and one.line == line:
                 try:
-                    getattr(one.listener, event)(frame, *values)
+                    one.events[event](frame, *values)
                 except BaseException as error:
                     if toolid.is_for_the_thread(error):
                         raise
@@ -165,9 +169,13 @@ def _switch(code: CodeType) -> None:
 
 
 def _callback(event: str) -> Callable[..., None]:
+    is_start = event == "started"
+
     def on_call(code: CodeType, offset: int, *values: object) -> None:
-        if id(code) in _by_code:
-            _tell(event, id(code), sys._getframe(1), values)
+        for one in _by_code.get(id(code), ()):
+            if is_start or one.listener.under_way:
+                _tell(event, id(code), sys._getframe(1), values)
+                return
 
     def on_line(code: CodeType, line: int) -> None:
         for one in _by_code.get(id(code), ()):

@@ -13,7 +13,7 @@ import sys
 from ..inspect.attributes import bases, class_name
 from ..runtime import faults
 from . import patching, sites
-from .timeline import Entry, active, current, inside
+from .timeline import Entry, active, current, inside, parent_now
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def carried(job: Callable[..., object]) -> Callable[..., object]:
     """`job`, to be run for the caller's timeline on any thread."""
-    timeline, parent, span = active(), inside.get(), patching.within.get()
+    timeline, parent, span = active(), parent_now(), patching.within.get()
     site = None
     if timeline is not None:
         with faults.contained("following a job"):
@@ -113,5 +113,5 @@ def context_for_a_greenlet() -> _contextvars.Context:
     """An empty context but for the caller's timeline."""
     context = _contextvars.Context()
     context.run(current.set, current.get())
-    context.run(inside.set, inside.get())
+    context.run(inside.set, parent_now())
     return context

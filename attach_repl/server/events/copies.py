@@ -113,7 +113,10 @@ def _dict(value: dict[object, object], depth: int) -> str:
         return "{...}" if value else "{}"
     parts, room = [], WIDTH
     for key, item in list(itertools.islice(value.items(), _ITEMS)):
-        name = _writers.get(type(key), _first_of_its_class)(key, 0)
+        if type(key) is str and len(key) <= STRING:
+            name = repr(key)
+        else:
+            name = _writers.get(type(key), _first_of_its_class)(key, 0)
         written = _writers.get(type(item), _first_of_its_class)(item, depth - 1)
         parts.append(f"{name}: {written}")
         if (room := room - len(written)) < 0:

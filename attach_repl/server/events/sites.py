@@ -79,6 +79,14 @@ def here() -> Site:
     return of(sys._getframe(1))
 
 
+def is_called_by_a_recorded_orm() -> bool:
+    """A quick look for the usual case of `Site.is_recorded`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and known_role(frame.f_code.co_filename) is PLUMBING:
+        frame = frame.f_back
+    return frame is not None and known_role(frame.f_code.co_filename) is RECORDED
+
+
 def of(innermost: FrameType | None) -> Site:
     """That of a frame of the calling thread."""
     site = Site()

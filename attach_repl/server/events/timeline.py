@@ -38,7 +38,7 @@ class Event:
     kind = ""
 
     def __init__(self) -> None:
-        self.parent = inside.get()
+        self.parent = parent_now()
         self.began = time.perf_counter()
         self.ended: float | None = self.began  # None while it runs
 
@@ -48,7 +48,7 @@ class Event:
 
 class Call(Event):
     """A call of one of the project's functions. `tracing` sets its fields, and `copies` makes its
-    values. The last four fields serve only while it runs."""
+    values. The last three fields serve only while it runs."""
 
     __slots__ = ("arguments", "caller", "code", "error", "line", "names", "result", "variables")
     kind = "call"
@@ -159,7 +159,7 @@ class Timeline:
         self.notes: list[str] = []  # what it could not see
         self.running: dict[int, Any] = {}  # what the hooks keep of calls under way, by an id
         self.raised: dict[int, Any] = {}  # the event of each exception, by the exception's id
-        self._parent = inside.get() if self.outer else None
+        self._parent = parent_now() if self.outer else None
         self.time = time.time()
         self.began = self.ended = time.perf_counter()
 
@@ -260,6 +260,15 @@ class Entry:
             pass
 
 
+def parent_now() -> Event | None:
+    """The innermost event under way. Setting a context variable is slow, so `inside` is not set
+    back when a call or a line ends."""
+    event = inside.get()
+    while event is not None and event.ended is not None:
+        event = event.caller if type(event) is Call else event.parent
+    return event
+
+
 def active() -> Timeline | None:
     """The caller's timeline. Work that outlives one belongs to the timeline around that."""
     timeline = current.get()
@@ -278,7 +287,7 @@ def shape(statement: str) -> str:
 
 current: _contextvars.ContextVar[Timeline | None]
 current = _contextvars.ContextVar("timeline", default=None)
-inside: _contextvars.ContextVar[Event | None]  # the parent of the next event
+inside: _contextvars.ContextVar[Event | None]  # the latest call, line or rendering
 inside = _contextvars.ContextVar("inside", default=None)
 
 hooked: set[str] = set()  # the modules whose hooks are in place

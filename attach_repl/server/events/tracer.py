@@ -34,6 +34,7 @@ _RETURN, _YIELD = opcode.opmap["RETURN_VALUE"], opcode.opmap["YIELD_VALUE"]
 _YIELD_FROM = opcode.opmap.get("YIELD_FROM", 0)
 _RESUMABLE = codeflags.GENERATOR | codeflags.COROUTINE | codeflags.ASYNC_GENERATOR
 _MOST_CODES = 50_000
+_LOST = "The trace ended early, at a RecursionError or another tracer. We cannot see later calls."
 _FOREIGN = "another tracer, such as coverage.py or a debugger, is active"
 
 _is_on = False
@@ -142,6 +143,8 @@ def _follow(timeline: Timeline, _: int) -> Callable[[], object] | None:
     sys.settrace(_on_call)
 
     def leave() -> None:
+        if sys.gettrace() is not _on_call and _thread.get_ident() in _working_for:
+            timeline.notes.append(_LOST)
         if timeline in timelines:
             timelines.remove(timeline)
         _stop_if_idle()

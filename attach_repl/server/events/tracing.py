@@ -12,7 +12,7 @@ import time
 from ..inspect import codeflags, values
 from ..inspect.wrappers import parameters
 from . import copies, sites
-from .timeline import EVENT_BYTES, LIMITS, MOST_TRACE_BYTES, Call, Line, Status, inside
+from .timeline import EVENT_BYTES, LIMITS, MOST_TRACE_BYTES, Call, Line, Status, inside, parent_now
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _MOST_ARGUMENTS = 12
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
 _YIELDS = codeflags.GENERATOR | codeflags.ASYNC_GENERATOR
 _LINE_BYTES = EVENT_BYTES // 2
+_SMALL = {float, bool, type(None)}  # which are their own copies
 _UNSET = object()
 _keep, _now = copies.keep, time.perf_counter
 _new = object.__new__  # an `__init__` would be one more call for each event
@@ -75,12 +76,12 @@ def started(timeline: Timeline, frame: FrameType, code: Code) -> None:
     if code.parameters:
         variables = frame.f_locals
         for name in code.parameters:
-            kept = _keep(variables[name])
-            arguments.append(kept)
-            if type(kept) is tuple:
-                size += len(kept[0])
+            value = variables[name]
+            if type(value) not in _SMALL and type(value := _keep(value)) is tuple:
+                size += len(value[0])
+            arguments.append(value)
     call = _new(Call)
-    call.parent = call.caller = inside.get()
+    call.parent = call.caller = parent_now()
     call.code, call.arguments = code.code, arguments
     call.result = call.error = call.ended = call.line = call.variables = None
     if timeline.has_lines:
@@ -108,11 +109,10 @@ def returned(timeline: Timeline, frame: FrameType, result: object) -> None:
         if call.line is not None:
             _end_line(timeline, frame, call, _now())
         call.ended = _now()
-        call.result = kept = _keep(result)
+        call.result = kept = result if type(result) in _SMALL else _keep(result)
         if type(kept) is tuple:
             timeline.size += len(kept[0])
         call.variables = None
-        inside.set(call.caller)
     if type(result) is tuple:
         returned_tuple(timeline, frame, result)
 
@@ -130,14 +130,11 @@ def returned_tuple(timeline: Timeline, frame: FrameType, result: tuple[object, .
 
 def unwound(timeline: Timeline, frame: FrameType, error: BaseException | None) -> None:
     if (call := timeline.running.pop(id(frame), None)) is not None:
-        is_running = inside.get() in (call, call.line)  # a suspended generator can be ended too
         if call.line is not None:
             _end_line(timeline, frame, call, _now())
         call.ended, call.variables = _now(), None
         if type(error) is not GeneratorExit:  # with which its consumer says that it has had enough
             call.error = values.show(error, copies.WIDTH)
-        if is_running or not call.code.co_flags & _YIELDS:
-            inside.set(call.caller)
 
 
 def suspended(timeline: Timeline, frame: FrameType) -> None:
@@ -148,7 +145,7 @@ def suspended(timeline: Timeline, frame: FrameType) -> None:
 
 def resumed(timeline: Timeline, frame: FrameType) -> None:
     if call := timeline.running.get(id(frame)):
-        call.caller = inside.get()
+        call.caller = parent_now()
         inside.set(call.line or call)
 
 
@@ -162,7 +159,6 @@ def line(timeline: Timeline, frame: FrameType, number: int) -> None:
     counts = timeline.counts
     if counts["line"] >= _MOST_LINES or timeline.size > _CROWDED_BYTES:
         timeline.drop("line")
-        inside.set(call)
         return
     counts["line"] += 1
     call.line = event = _new(Line)
@@ -182,7 +178,7 @@ def _end_line(timeline: Timeline, frame: FrameType, call: Any, now: float) -> No
         for name in names:
             value, old = variables.get(name, _UNSET), before.get(name, _UNSET)
             if value is not old and value is not _UNSET:
-                kept = _keep(value)
+                kept = value if type(value) in _SMALL else _keep(value)
                 if kept != old or type(kept) is not type(old):
                     before[name] = kept
                     event.changed += (name, kept)

@@ -285,3 +285,30 @@ own, w = tiny.__code__, probe.watch(tiny)
 tiny(0), probe.reload(tiny, "new.py"), tiny(0), probe.undo(), tiny(0), w.stop()
 [[row.result for row in w], tiny.__code__ is own]"""
     assert repl.value(target, code) == [[1, 2, 1], True]
+
+
+@each_mechanism
+def test_a_trace_of_runaway_recursion(jobs, repl, version):
+    code = """
+def deeper(): deeper()
+with probe.trace() as t:
+    with contextlib.suppress(RecursionError): deeper()
+repr(t)"""
+    text = repl.value(jobs(version), code)
+    assert len(text.splitlines()) <= 60
+    assert "! RecursionError" in text or "The trace ended early" in text, text
+
+
+def test_time_in_a_child_task_or_waiting_is_accounted_for(jobs, repl):
+    code = """
+event = threading.Event()
+async def parent():
+    await asyncio.sleep(0.3)
+    await asyncio.create_task(blocks())
+exec(compile("async def blocks(): event.wait(0.3)", "/site-packages/lib.py", "exec"))
+t = probe.trace(parent)
+thread = threading.Thread(target=asyncio.run, args=[parent()])
+thread.start(), thread.join()
+[row.name for row in t[0].filter(kind="sampled", ms=100)]"""
+    waiting, blocking = sorted(repl.value(jobs(), code), key=lambda name: "blocks" in name)
+    assert waiting.startswith("waiting") and blocking.endswith("blocks")

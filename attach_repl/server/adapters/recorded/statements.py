@@ -41,6 +41,8 @@ def _query(sql: Any, params: object, database: str, cursor: object = None) -> Qu
 
 def _of_a_driver(sql: object, params: object, database: str, cursor: object = None) -> Query | None:
     """What an ORM that we record sends past its own hook is housekeeping, as its log agrees."""
+    if sites.is_called_by_a_recorded_orm():
+        return None
     query = _query(sql, params, database, cursor)
     return None if query.site.is_recorded else query
 

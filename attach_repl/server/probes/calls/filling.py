@@ -47,6 +47,7 @@ class Filling(list[Row], calls.Listener):
         self._count = count
         self._taken = itertools.count()  # `next` is atomic, so no row past the count is begun
         self._running: dict[int, Any] = {}  # the calls under way, by the frame's id
+        self.under_way = self._running
         self._events = Changes()
 
         def install(changes: Changes) -> None:

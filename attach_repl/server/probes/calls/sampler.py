@@ -11,6 +11,7 @@ import sys
 import time
 
 from ...events import sites, timeline
+from ...inspect import app
 from ...runtime import threads
 from ...runtime.changes import Changes, Shared
 
@@ -30,7 +31,8 @@ _SAMPLE_BYTES = 150
 
 class _Sampler:
     def __init__(self, changes: Changes) -> None:
-        self._entries: dict[object, tuple[Timeline, int, int]] = {}  # with a thread and a frame
+        # Each has a thread, the id of the frame that does the work, and that thread's event loop.
+        self._entries: dict[object, tuple[Timeline, int, int, object]] = {}
         self._wake = threads.held_lock()
         self._is_asleep, self._is_over = True, False
         changes.add(self._end)
@@ -39,7 +41,7 @@ class _Sampler:
 
     def _follow(self, followed: Timeline, anchor: int) -> Callable[[], object]:
         key = object()
-        self._entries[key] = followed, _thread.get_ident(), anchor
+        self._entries[key] = followed, _thread.get_ident(), anchor, app.loop_of_this_thread()
         if self._is_asleep:
             self._rouse()
         return lambda: self._entries.pop(key, None)
@@ -70,32 +72,42 @@ class _Sampler:
             before = now
 
     def _sample(self, now: float, before: float) -> bool:
-        labels: dict[Timeline, tuple[str, str] | None] = {}
         entries = self._entries.copy()
         frames = threads.all_frames() if entries else {}
         frames.pop(_thread.get_ident(), None)  # a cycle through our own would keep them all alive
-        for key, (followed, thread, anchor) in entries.items():
+        # The latest entry counts: a thread that has handed work on is only waiting for it.
+        latest = {entry[0]: (key, *entry[1:]) for key, entry in entries.items()}
+        for followed, (key, thread, anchor, loop) in latest.items():
             if followed.finished:
                 self._entries.pop(key, None)
             elif len(followed.samples) < _MOST_SAMPLES:
-                # The latest entry wins: a thread that has handed work on is only waiting for it.
-                label = _label(frames.get(thread), followed, anchor)
-                labels[followed] = label or labels.get(followed)
-        for followed, label in labels.items():
-            followed.samples.append((now, now - max(before, followed.began), label))
-            followed.size += _SAMPLE_BYTES
+                label = _label(frames.get(thread), followed, anchor, loop)
+                followed.samples.append((now, now - max(before, followed.began), label))
+                followed.size += _SAMPLE_BYTES
         return bool(entries)
 
 
-def _label(top: FrameType | None, followed: Timeline, anchor: int) -> tuple[str, str] | None:
-    """The package and the function. None if the thread runs the project's code, or another task."""
+def _runs_a_task_of(followed: Timeline, loop: object) -> bool:
+    """A child task has no frame of its parent's on the stack. From 3.12 its context tells."""
+    task = loop and app.loaded("asyncio").current_task(loop)
+    context = getattr(task, "get_context", None)
+    return context is not None and context().get(timeline.current) is followed
+
+
+def _label(
+    top: FrameType | None, followed: Timeline, anchor: int, loop: object
+) -> tuple[str, str] | None:
+    """The package and the function. None while the project's own code runs."""
     above = []
     for frame in threads.stack(top):
         if id(frame) == anchor or id(frame) in followed.running:
             break
         above.append(frame)
     else:
-        return None
+        if not _runs_a_task_of(followed, loop):
+            return "waiting", "waiting for I/O, a thread or another task"
+    if above and threads.is_ours(above[0]) and above[0].f_code.co_name == "patched":
+        del above[0]  # which only waits for the C function that it wraps
     files = [frame.f_code.co_filename for frame in above]
     if not above or sites.role_of(files[0]) is sites.PROJECT:
         return None

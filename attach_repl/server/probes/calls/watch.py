@@ -84,7 +84,7 @@ class Watch(Filling):
 
     def _lines(self) -> list[str]:
         rows = [
-            {**row, "ms": f"{row['ms']:.2f}", "args": row._call, "result": row._outcome}
+            {**row, "ms": f"{row['ms']:.2f}", "args": _call(row), "result": row._outcome}
             for row in self[:]
         ]
         return lay_out("time ms caller args result", rows)
@@ -95,8 +95,11 @@ def _row(frame: FrameType, arguments: dict[str, Any], before: dict[str, Any]) ->
     row = Row(args={name: snapshot(value, 500) for name, value in given.items()})
     row.update(result=None, error=None, ms=None, **when_and_where())
     row["caller"] = caller_of(frame)
-    call = ", ".join(f"{name}={masked(show(value, 60), name)}" for name, value in given.items())
-    return row.live(args=arguments, _call=call)
+    return row.live(args=arguments, _shown={name: show(value, 60) for name, value in given.items()})
+
+
+def _call(row: Row) -> str:
+    return ", ".join(f"{name}={masked(text, name)}" for name, text in row._shown.items())
 
 
 def watch(
