@@ -81,10 +81,11 @@ class Files(dict[str, list[str]]):
         self._compiled: dict[str, Any] = {}
 
     def lines(self, filename: str, builtins: object = None) -> list[str]:
-        if filename not in self:
-            self[filename] = lines(filename, builtins)
+        if (found := self.get(filename)) is None:
+            # In this order, since a recording shares one of these among the app's threads.
             self._edited[filename] = bool(written_since_start(filename))
-        return self[filename]
+            found = self[filename] = lines(filename, builtins)
+        return found
 
     def line(
         self, filename: str, number: int, builtins: object, code: CodeType | None = None

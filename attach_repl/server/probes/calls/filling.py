@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
+    from .conditions import Expression
+
 MOST_ROWS = 1000
 _MOST_AT_ONCE = 20  # for each probe
 
@@ -37,6 +39,7 @@ class Filling(list[Row], calls.Listener):
 
     __module__ = "probe"
     PROBE, PLURAL, UNIT = "watch", "watches", "call"
+    _test: Expression | None = None  # the user's `when`
 
     def __init__(self, subject: str, count: int, seconds: float, most: int = MOST_ROWS) -> None:
         if type(count) is not int or not 1 <= count <= most:
@@ -94,6 +97,8 @@ class Filling(list[Row], calls.Listener):
 
     def failed(self, error: BaseException) -> None:
         self.problem = show(error)
+        if self._test is None:
+            super().failed(error)
 
     @property
     def active(self) -> bool:
@@ -135,7 +140,8 @@ class Filling(list[Row], calls.Listener):
             title += "; no longer watching"
         lines = [title, *self._lines()]
         if self.problem:
-            lines.append(f"A {self.UNIT} was skipped, since when= raised {self.problem}")
+            cause = "when=" if self._test else "our own code"
+            lines.append(f"One {self.UNIT} or more was skipped, as {cause} raised {self.problem}")
         return printed(lines)
 
 
