@@ -59,13 +59,15 @@ def start(posix: "Any", thread: "Any", config: "Config") -> str:
     lock = servers.setdefault(posix.getpid(), thread.allocate_lock())  # a fork leaves one held
     with lock:
         key = servers.get("running") or config["build"]
+        folder = config["package"].decode(sys.getfilesystemencoding(), "surrogateescape")
         if key not in servers:
-            folder = config["package"].decode(sys.getfilesystemencoding(), "surrogateescape")
             path = f"{folder}/loader.py"
             scope: Any = {"__name__": "loader", "__package__": __package__, "__file__": path}
             exec(load_code(posix, path, folder), scope)
             scope["begin"](key, load_code, posix=posix, _thread=thread)
             servers[key] = scope["ours"]
+        elif key == config["build"]:
+            servers[key].__globals__["move_if_gone"](folder)
         return str(servers[key](config["entry"]).start(config))
 
 
@@ -79,6 +81,19 @@ def hold_collector(holding: bool) -> None:
         gc.set_threshold(threshold + RAISED_BY)
     if not holders and threshold > RAISED_BY:
         gc.set_threshold(threshold - RAISED_BY)
+
+
+def release_in_children() -> None:
+    """The app may fork before `lifecycle` is there to end the hold. One hook serves all builds."""
+
+    def release() -> None:
+        holders = servers.get("holders", set())
+        holders -= set(filter(callable, holders))  # the bootstraps'
+        hold_collector(False)
+
+    servers = vars(sys).setdefault("_attach_repl", {})
+    if servers.setdefault("release in children", release) is release:
+        sys.modules["posix"].register_at_fork(after_in_child=release)
 
 
 def load_and_report(posix: "Any", thread: "Any", config: "Config") -> None:
@@ -107,6 +122,7 @@ def arrive(config: "Config") -> None:
     started = False
     try:
         try:
+            release_in_children()
             hold_collector(True)
         finally:
             # The wake-up pauses the collector until here: see inject/linux/jobs.py. End that

@@ -51,6 +51,16 @@ def begin(build: str, load_code: "Any", **unpatched: object) -> None:
     )
 
 
+def move_if_gone(folder: str) -> None:
+    """Our copy may have been deleted with its state folder. `folder` has the same build."""
+    global _FOLDER
+    if not _private["posix"].access(f"{_FOLDER}/loader.py", _private["posix"].F_OK):
+        for name, module in _private.copy().items():
+            if name.startswith(PACKAGE) and hasattr(module, "__path__"):
+                module.__path__ = [folder + module.__path__[0].removeprefix(_FOLDER)]
+        _FOLDER = folder
+
+
 def _before_fork(build: str) -> None:
     try:
         _finish_imports()

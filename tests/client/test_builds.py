@@ -74,3 +74,12 @@ def test_old_copies_go_only_when_no_server_could_need_them(script, repl, other):
     assert repl.value(second, "counter") == 3
     assert repl("detach", second).code == 0 and copy.exists()
     assert repl("detach", first).code == 0 and not copy.exists()
+
+
+@pytest.mark.parametrize("detached", [True, False])
+def test_a_new_state_folder_serves_once_the_old_one_is_deleted(app, repl, scratch, detached):
+    assert repl.value(app, "counter") == 3
+    if detached:
+        assert repl("detach", app).code == 0
+    shutil.rmtree(repl.folder)
+    assert "main.py" in Repl(scratch / "other")(app, "probe.threads()").out

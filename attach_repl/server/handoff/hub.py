@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posix
+
 from ..inspect import app, tracebacks
 from .waiting import Handoff
 
@@ -14,9 +16,41 @@ if TYPE_CHECKING:
     from ..runtime.green import Hub
 
 
+_our_class: Any = None
+
+
+def _new_greenlet(hub: Hub, job: Callable[[], object], pid: int) -> Any:
+    global _our_class
+    _our_class = _our_class or _make_class(app.loaded("greenlet").greenlet)
+    greenlet = _our_class(job, hub.greenlet)
+    greenlet.pid = pid
+    return greenlet
+
+
+def _make_class(base: Any) -> Any:
+    class Greenlet(base):  # type: ignore[misc]
+        """Resumes only in the process in which it began to wait, as a thread would.
+
+        A forked child inherits every greenlet, and would do the rest of our work a second time.
+        """
+
+        def switch_out(self) -> None:
+            """Both libraries call this before a wait."""
+            self.pid = posix.getpid()
+
+        def switch(self, *arguments: object, **options: object) -> object:
+            return super().switch(*arguments, **options) if posix.getpid() == self.pid else None
+
+        def throw(self, *arguments: object) -> object:
+            return super().throw(*arguments) if posix.getpid() == self.pid else None
+
+    return Greenlet
+
+
 def spawn(hub: Hub, job: Callable[[], object]) -> None:
     """Start `job` in a new greenlet. It must not raise."""
-    hub.call_soon(lambda: app.loaded("greenlet").greenlet(job, hub.greenlet).switch())
+    pid = posix.getpid()
+    hub.call_soon(lambda: _new_greenlet(hub, job, pid).switch())
 
 
 class LastingGreenlet:
@@ -24,6 +58,7 @@ class LastingGreenlet:
 
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
+        self._pid = posix.getpid()
         self._greenlet: Any = None
         self._job: Callable[[], object] | None = None
 
@@ -54,7 +89,7 @@ class LastingGreenlet:
 
     def _resume(self, job: Callable[[], object]) -> None:
         if not self._greenlet:  # which is false once it has ended
-            self._greenlet = app.loaded("greenlet").greenlet(self._serve, self.hub.greenlet)
+            self._greenlet = _new_greenlet(self.hub, self._serve, self._pid)
         self._job = job
         self._greenlet.switch()
 

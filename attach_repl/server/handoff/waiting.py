@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import posix
 import time
 
 from ..runtime import threads
@@ -28,10 +29,14 @@ class Handoff:
         self._control, self._place, self._ident = control, place, ident
         self._claim = _thread.allocate_lock()
         self._done = threads.held_lock()
+        self._pid = posix.getpid()
 
     def claim(self) -> bool:
-        """True once: for the app's thread to begin the work, or for ours to withdraw it."""
-        return self._claim.acquire(False)
+        """True once: for the app's thread to begin the work, or for ours to withdraw it.
+
+        Never in a forked child, which inherits the queue that the work waits in.
+        """
+        return posix.getpid() == self._pid and self._claim.acquire(False)
 
     @property
     def has_begun(self) -> bool:

@@ -41,6 +41,11 @@ for job in (work, echo, beat):
 time.sleep(0.01)
 print("ready")
 """
+LISTENS = """
+import socket, time
+spawn(socket.create_server(("127.0.0.1", 0)).accept)
+time.sleep(0.01)
+"""
 
 
 @pytest.fixture(params=PATCH)
@@ -117,9 +122,9 @@ def test_the_apps_ctrl_c_is_not_swallowed(green, repl):
         "import time\ntry:\n print('ready'); time.sleep(99)\n"
         + "except KeyboardInterrupt: print(1)"
     )
-    app = green(source, quiet=False)
+    app = green(LISTENS + source, quiet=False)
     with repl.popen(app, "print('in')\nwhile True: pass") as client:
-        client.stdout.readline()
+        assert client.stdout.readline() == "in\n"
         app.process.send_signal(signal.SIGINT)
         assert (app.process.wait(20), app.log) == (0, "ready\n1\n")
 
@@ -145,3 +150,59 @@ io.run(app, "127.0.0.1", {port})"""
     wait_for(lambda: repl.value(app, look + polls))
     assert repl(app, "io.emit('news', 7)").code == 0
     poll.wait_for_log('42["news",7]', seconds=15)
+
+
+def test_code_that_waits_at_a_fork_stays_out_of_the_child(green, repl, project):
+    source = """
+import os, threading, time
+begun, forked = threading.Event(), threading.Event()
+time.sleep(0.01)
+print("ready")
+while not begun.is_set(): time.sleep(0.01)
+child = os.fork()
+forked.set()
+if not child:
+    time.sleep(0.3)
+    os._exit(7)
+print("child", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+time.sleep(3600)"""
+    app = green(LISTENS + source, quiet=False)
+    code = "begun.set(); forked.wait()\nwith open('ran', 'a') as file: file.write('x')"
+    assert repl(app, code).code == 0
+    app.wait_for_log("child")
+    wait_for(lambda: app.log.endswith("\n"))
+    assert ((project / "ran").read_text(), app.log) == ("x", "ready\nchild 7\n")
+
+
+def test_a_child_that_the_code_forks_can_wait(green, repl):
+    code = """
+if not (child := os.fork()):
+    time.sleep(0.01)
+    os._exit(7)
+os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])"""
+    assert repl.value(green(LISTENS + "print('ready'); time.sleep(3600)"), "import os" + code) == 7
+
+
+def test_sockets_that_were_closed_under_their_readers(green, repl):
+    """eventlet keeps such a reader until the app itself opens that descriptor again."""
+    source = """
+def read(sock):
+    try: sock.recv(1)
+    except (OSError, EOFError): pass
+pairs = [socket.socketpair() for _ in range(20)]
+ends = [end for pair in pairs for end in pair]
+readers = [spawn(read, end) for end in ends]
+time.sleep(0.05)
+for end in ends: end.close()
+print("ready")
+time.sleep(3600)"""
+    assert repl.value(green(LISTENS + source), "1") == 1
+
+
+def test_an_app_whose_hub_has_not_started(green, repl):
+    app = green("import time\nprint('ready'); input()")
+    before = descriptors(app.pid)
+    for session in "sst":
+        assert repl.value(app, "--session", session, "--timeout=5", "time.sleep(0.01); 1") == 1
+    assert repl("detach", app).code == 0
+    wait_for(lambda: (threads(app.pid), descriptors(app.pid)) == (1, before), seconds=10)

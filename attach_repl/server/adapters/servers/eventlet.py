@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posix
+import sys
 
 from ...inspect import app
 from ...runtime import threads
@@ -13,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
+
+_OURS = "_attach_repl"  # an attribute of the first greenlet of each thread of ours
 
 
 class _Hub(Hub):
@@ -39,11 +42,17 @@ class _Hub(Hub):
             posix.close(reading)
             callback()
 
+        spare = [writing]
         try:
+            # The hub keeps the reader of a closed socket until the app itself reuses that number.
+            while any(reading in waiting for waiting in hub.listeners.values()):
+                spare.append(reading)
+                reading = posix.dup(reading)
             listener = hub.add(hub.READ, reading, ready, lambda _: None, lambda: None)
             posix.write(writing, b".")
         finally:
-            posix.close(writing)
+            for fd in spare:
+                posix.close(fd)
 
     def sleep(self, seconds: float) -> None:
         app.loaded("eventlet.greenthread").sleep(seconds)
@@ -61,8 +70,10 @@ class Eventlet(Adapter):
         if patcher is None or not patcher.already_patched:
             return
         if self._found is None or not self._found.greenlet:  # false until it runs, and once ended
+            _mark_our_thread()
             hubs = app.instances(app.loaded("eventlet.hubs.hub").BaseHub)
             running = [one for one in hubs if getattr(one, "greenlet", None)]
+            running = [one for one in running if not hasattr(one.greenlet.parent, _OURS)]
             # A hub does not name its thread. The main one's has the most to do.
             running.sort(key=lambda hub: -len(hub.get_readers()) - hub.get_timers_count())
             self._found = _Hub(running[0]) if running else None
@@ -70,4 +81,19 @@ class Eventlet(Adapter):
             yield self._found
 
 
+def _mark_our_thread() -> None:
+    """Until the app starts its hub, code runs on our thread, and a wait there makes another hub."""
+    current = app.loaded("greenlet").getcurrent()
+    if current.parent is None and threads.is_ours([*threads.stack(sys._getframe())][-1]):
+        setattr(current, _OURS, True)
+
+
+def _close_own_hub() -> None:
+    """Its descriptor would outlive the thread."""
+    hub = getattr(app.loaded("eventlet.hubs")._threadlocal, "hub", None)
+    if hasattr(poll := getattr(hub, "poll", None), "close"):
+        poll.close()  # type: ignore[union-attr]
+
+
 ADAPTER = Eventlet()
+threads.at_thread_end.append(_close_own_hub)
