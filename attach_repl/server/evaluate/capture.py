@@ -278,10 +278,10 @@ class _Unredirected(_Router):
 
 
 def _route(changes: Changes) -> None:
+    sysmodule.intercept(changes)  # first, so that no assignment slips past `_routing.lock`
     changes.add(_unroute)
     if not _leftovers.seconds_left:  # the app may get hold of a router, and put it back later
         _leftovers.add(_unroute)
-    sysmodule.intercept(changes)
     for name in _NAMES:
         _assign_for_app(name, vars(sys).get(name))
 
@@ -310,7 +310,11 @@ def _read(name: str) -> object:
 def _assign(name: str, stream: object) -> None:
     """What `sys.stdout = stream` does. Until it ends, evaluated code redirects only itself."""
     if (output := _owner()) is None:
-        _assign_for_app(name, stream)
+        with _routing.lock:  # or putting a router in, or taking it out, could undo the assignment
+            if _routing.is_in_place:
+                _assign_for_app(name, stream)
+            else:
+                vars(sys)[name] = stream
     elif issubclass(type(stream), _Router):
         output.redirected.pop(name, None)
     else:
@@ -318,9 +322,10 @@ def _assign(name: str, stream: object) -> None:
 
 
 def _unroute() -> None:
-    for name in _NAMES:
-        if issubclass(type(router := vars(sys).get(name)), _Router):
-            vars(sys)[name] = router._real  # type: ignore[union-attr]
+    with _routing.lock:
+        for name in _NAMES:
+            if issubclass(type(router := vars(sys).get(name)), _Router):
+                vars(sys)[name] = router._real  # type: ignore[union-attr]
     del router
     # A router that only we hold must not keep a file open that the app has dropped.
     for key in list(_routers):

@@ -116,7 +116,7 @@ def follow(function: FunctionType) -> None:
 
 def _change(subscription: _Subscription, code: CodeType | None) -> None:
     """Move it to that code, or with None end it."""
-    with _tool_id._lock:  # which is made anew in a forked child
+    with _tool_id.lock:  # which is made anew in a forked child
         old = subscription.code
         rest = tuple(one for one in _by_code.get(id(old), ()) if one is not subscription)
         if rest:

@@ -11,9 +11,10 @@ import posix
 import select
 import time
 
-from ..runtime import faults, threads
+from ..runtime import faults
 from ..shared import protocol, unix
 from ..shared.kinds import Kind
+from . import polling
 from .peer import Peer
 
 TYPE_CHECKING = False
@@ -170,13 +171,11 @@ class Listener:
             for listening in list(self._sockets.values())
             if listening.paused_until <= now
         }
-        poll = select.poll()
-        for fd in (self._wake_reader.fd, *sockets):
-            poll.register(fd, select.POLLIN)
+        wanted = dict.fromkeys((self._wake_reader.fd, *sockets), select.POLLIN)
         for fd, peer in self._peers.items():
-            poll.register(fd, select.POLLIN | (select.POLLOUT if peer.outbox else 0))
+            wanted[fd] = select.POLLIN | (select.POLLOUT if peer.outbox else 0)
         self.service.wake_sessions()
-        for fd, events in threads.sleep(poll.poll, None if seconds is None else seconds * 1000):
+        for fd, events in polling.wait(wanted, seconds):
             if fd in self._peers:
                 self._serve(self._peers[fd], events)
             elif not (sockets.get(fd) or self._wake_reader).is_ours():

@@ -117,7 +117,7 @@ class Shared:
         self._install = install
         self._changes = Changes(outlasts_exit=outlasts_exit)
         self._users = 0
-        self._lock = _thread.RLock()  # re-entrant, since a finalizer may run in the middle
+        self.lock = _thread.RLock()  # re-entrant, since a finalizer may run in the middle
         _shared.append(self)
 
     @property
@@ -126,7 +126,7 @@ class Shared:
         return self._changes in _in_force
 
     def _join(self, user: Changes) -> None:
-        with self._lock:
+        with self.lock:
             if not self.is_in_place:
                 try:
                     self._install(self._changes)
@@ -137,7 +137,7 @@ class Shared:
             user.add(self._leave)
 
     def _leave(self) -> None:
-        with self._lock:
+        with self.lock:
             self._users -= 1
             if self._users <= 0:
                 self._users = 0
@@ -207,5 +207,5 @@ def undo_in_child() -> None:
     global _timer
     _timer = _Timer()
     for shared in _shared:
-        shared._lock = _thread.RLock()
+        shared.lock = _thread.RLock()
     undo_all()

@@ -19,7 +19,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     T = TypeVar("T")
 
@@ -43,6 +43,7 @@ def release(holder: object) -> None:
         gc.set_threshold(threshold - RAISED_BY)
         if _holders:  # in place of a lock: another thread has come in meanwhile
             gc.set_threshold(threshold)
+            release(holder)  # with no GIL, that thread may have left again
 
 
 def release_others() -> None:
@@ -66,15 +67,19 @@ def sleep(wait: Callable[..., T], *arguments: object) -> T:
 
     When it returns, a collection may be due at the very next allocation or bytecode, and taking the
     hold needs both. So one C call, `next`, runs the wait and then switches the collector off. We
-    have only just got the GIL, so no other thread runs before it is on again.
+    have only just got the GIL, so no other thread runs before it is on again. With no GIL another
+    thread of ours may be at the same place, so each switches it off only if it will switch it on.
     """
     me = _thread.get_ident()
     waits = itertools.starmap(wait, [arguments])
-    steps = zip(waits, iter(gc.isenabled, ...), iter(gc.disable, ...), strict=False)
+    switch_off = map({None: True}.get, iter(gc.disable, ...))
+    switches: dict[bool, Any] = {True: switch_off, False: itertools.repeat(False)}
+    switched_off = map(next, map(switches.__getitem__, iter(gc.isenabled, ...)))
+    steps = zip(waits, switched_off, strict=False)
     was_enabled = False
     release(me)
     try:
-        result, was_enabled, _ = next(steps)
+        result, was_enabled = next(steps)
     finally:
         hold(me)
         if was_enabled:

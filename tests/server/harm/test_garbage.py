@@ -35,6 +35,23 @@ def test_neither_an_attach_nor_evaluated_code_collects(script, repl, version):
     assert (app.process.wait(20), app.log) == (0, "ready\n[True] True\n")
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12"])
+def test_a_call_that_arrives_when_one_more_object_would_collect(script, repl, project, version):
+    fill = """
+input()
+gc.collect(); Bound(); kept = []
+marker = open("full", "wb", buffering=0)
+while gc.get_count()[0] < thresholds[0]: kept.append([])
+marker.write(b".")
+time.sleep(3600)"""
+    app = script(BOUND + fill, version)
+    assert repl(app, "1").code == 0
+    wait_for(lambda: threads(app.pid) == 2)
+    app.type("\n")
+    wait_for(lambda: (project / "full").exists() and (project / "full").read_text())
+    assert False not in repl.value(app, "finalized_on")
+
+
 @pytest.mark.parametrize("version", ["3.10", "3.14", "3.14t"])
 def test_the_main_thread_collects_for_a_probe_and_past_the_bound(script, repl, version):
     app = script(BOUND + "time.sleep(3600)", version)

@@ -1,0 +1,51 @@
+"""Nothing is lost when the app and our threads change the same setting at the same moment."""
+
+import pytest
+from lib import toolchain
+from support import need, needs_wake
+
+import attach_repl
+
+pytestmark = needs_wake
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14", "3.14t"])
+def test_an_app_that_keeps_swapping_its_stdout(script, repl, monkeypatch, version):
+    source = """
+        import io, sys
+        sys.setswitchinterval(1e-6)
+        streams, lost = [io.StringIO(), io.StringIO()], 0
+        print("ready")
+        while True:
+            for stream in streams:
+                sys.stdout = stream
+                for _ in range(20):
+                    lost += sys.stdout is not stream
+    """
+    monkeypatch.setenv("ATTACH_REPL_DIR", str(repl.folder))
+    with attach_repl.connect(script(source, version).pid) as app:
+        assert {app.eval("__main__.lost").value for _ in range(60)} == {0}
+
+
+def test_threads_of_ours_that_wake_together_leave_the_collector_as_it_was(start):
+    code = """
+import gc, runpy, sys, threading
+collector, before = runpy.run_path(sys.argv[1]), gc.get_threshold()
+def work():
+    for _ in range(20):
+        collector["sleep"](int)
+    collector["release"](threading.get_ident())
+def rounds():
+    for _ in range(2000):
+        together.wait(); work(); together.wait()
+def look():
+    global wrong
+    wrong = wrong or not gc.isenabled() or gc.get_threshold() != before
+wrong, together = False, threading.Barrier(2, look)
+other = threading.Thread(target=rounds)
+other.start(); rounds(); other.join()
+print(wrong, gc.isenabled())
+"""
+    file = toolchain.ROOT / "attach_repl/server/runtime/collector.py"
+    app = start(need(toolchain.python, "3.14t"), "-c", code, file)
+    assert (app.process.wait(120), app.log) == (0, "False True\n")
