@@ -187,7 +187,7 @@ class Evaluation(control.Control):
 
     def _as_stopped(self, outcome: Outcome) -> Outcome:
         if self._program and self._program.locks_by_hand and not self.stopper.forced:
-            self.note("the code takes a lock by hand, so an app lock may be left held. Use `with`.")
+            self.note(stopping.LOCKS_BY_HAND)
         how = "was interrupted"
         if self.stopper.reason == Kind.TIMEOUT:
             how = f"timed out after {self._options.timeout:g} s (--timeout changes that)"

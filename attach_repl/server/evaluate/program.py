@@ -14,7 +14,7 @@ _MANUAL_LOCKING = {"acquire", "release", "__enter__", "__exit__"}
 
 class Program:
     def __init__(self, text: str, filename: str) -> None:
-        self._filename = filename
+        self._text, self._filename = text, filename
         self._parts: list[CodeType] = []
         self.has_value = True
         if "for" not in text:
@@ -24,7 +24,6 @@ class Program:
                 pass
         if not self._parts:
             self._compile_statements(text)
-        self._text = text
         self.is_async = any(part.co_flags & COROUTINE for part in self._parts)
         self.defines_code = any(type(c) is type(one) for one in self._parts for c in one.co_consts)
 
@@ -41,9 +40,9 @@ class Program:
         self.has_value = bool(tree.body) and isinstance(tree.body[-1], _ast.Expr)
         stop_checks.add(tree, has_comprehensions="for" in text)
         last = _ast.Expression(tree.body.pop().value) if self.has_value else None
-        self._parts.append(stop_checks.fill_in(self._compile(tree, "exec")))
+        self._parts.append(stop_checks.fill_in(self._compile(tree, "exec"), self.locks_by_hand))
         if last is not None:
-            self._parts.append(stop_checks.fill_in(self._compile(last, "eval")))
+            self._parts.append(stop_checks.fill_in(self._compile(last, "eval"), self.locks_by_hand))
 
     @property
     def locks_by_hand(self) -> bool:

@@ -25,21 +25,24 @@ _SCOPES = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef)
 class _StopCheck:
     """A constant of the compiled code, not a name, so a function works wherever it ends up."""
 
-    __slots__ = ("waiting",)
+    __slots__ = ("_locks_by_hand", "waiting")
 
-    def __init__(self) -> None:
+    def __init__(self, locks_by_hand: bool) -> None:
+        self._locks_by_hand = locks_by_hand
         self.waiting = stopping.waiting  # empty nearly always, and so the check costs little
 
     def check(self) -> None:
         if not isinstance(sys.exc_info()[1], stopping.Stopped):  # else this is its clean-up
-            control.check()
+            try:
+                control.check()
+            except stopping.Stopped:
+                if self._locks_by_hand:  # this function may be from an earlier evaluation
+                    control.note(stopping.LOCKS_BY_HAND)
+                raise
 
     def __reduce__(self) -> Any:
         """For a function that is pickled by value, and runs where there is no server of ours."""
         return type(sys.implementation), (), {"waiting": False}
-
-
-_STOP_CHECK = _StopCheck()
 
 
 def add(tree: Any, has_comprehensions: bool) -> None:
@@ -93,12 +96,13 @@ def _at(place: Any, kind: Any, *fields: object) -> Any:
     return kind(*fields, lineno=line, col_offset=column, end_lineno=line, end_col_offset=column)
 
 
-def fill_in(code: CodeType) -> CodeType:
+def fill_in(code: CodeType, locks_by_hand: bool) -> CodeType:
     """The compiler takes only literals as constants, so the check goes in afterwards."""
+    check = _StopCheck(locks_by_hand)
 
     def filled(constant: Any) -> object:
         if type(constant) is type(code):
-            return fill_in(constant)
-        return _STOP_CHECK if type(constant) is str and constant == _PLACEHOLDER else constant
+            return fill_in(constant, locks_by_hand)
+        return check if type(constant) is str and constant == _PLACEHOLDER else constant
 
     return code.replace(co_consts=tuple(map(filled, code.co_consts)))

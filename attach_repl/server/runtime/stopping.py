@@ -32,6 +32,7 @@ GRACE = 1.0
 GIVE_UP = 1.5
 IMPORT_GRACE = 60.0  # a module that is left half imported can break the app's own import of it
 _BETWEEN_SHOTS = 0.1
+LOCKS_BY_HAND = "the code takes a lock by hand, so an app lock may be left held. Use `with`."
 
 waiting: set[Stopper] = set()  # those whose code should stop, and still runs
 

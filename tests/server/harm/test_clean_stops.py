@@ -70,3 +70,10 @@ class C:
 __main__.moved = type(f)(f.__code__, {})
 f.__doc__, C.__doc__, moved(3), probe.where(f)[0].changed"""
     assert repl.value(app, code) == ["doc", "doc", [1, 2, 2, 4], False]
+
+
+def test_a_lock_taken_by_hand_in_an_earlier_calls_function_gets_the_note(script, repl):
+    app = script(LOCKS)
+    define = "def f():\n slots.acquire()\n while 1: pass\n slots.release()"
+    assert repl(app, "--session=s", define).code == 0
+    assert "lock may be left held" in repl(app, "--session=s", "--timeout=0.1", "f()").err
