@@ -20,8 +20,8 @@ def run(name, *words):
 
 def test_the_demo():
     output = run("demo")
-    for line in ("=> Counter({'/ada': 2, '/grace': 1})", "=> ('/ada', 2)", "howdy, ada"):
-        assert line in output.splitlines()
+    for text in ("KeyError: 'Spring'", "500 -> 200", "=> (True, 0.5)", ".svg"):
+        assert text in output
 
 
 def test_a_short_soak_of_attaches():

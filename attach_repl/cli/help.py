@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from ..server.shared.catalog import PROBES
+from ..server.shared.catalog import GROUPS, PROBES
 from ..server.shared.protocol import VERSION
 from .arguments import OPTIONS, Arguments
 from .terminal import output
@@ -31,7 +31,8 @@ The app's own names need no import, and `await` works.
 
 Examples:
   attach-repl :8000 'User.objects.count()'
-  attach-repl . 'probe.request("/books")'
+  attach-repl . 'probe.overview()'
+  attach-repl . --all 'len(cache)'
   attach-repl . --session bug 'order = Order.objects.last()'
   attach-repl . --session bug --json 'order.status'
   attach-repl 12345 -f check.py
@@ -102,7 +103,7 @@ _COMMANDS = {
     ),
     "mcp": (
         "mcp [TARGET]",
-        "Serve MCP on stdio, with the tools list_processes, evaluate and detach. A call that "
+        "Serve MCP on stdio, with list_processes, overview, evaluate and detach. A call that "
         "names no target goes to TARGET (default: the app that runs from this folder). It needs "
         "the `mcp` extra; `attach-repl init --mcp` sets up a project.",
         ["mcp", "mcp :8000"],
@@ -121,12 +122,19 @@ def run(arguments: Arguments) -> int:
         text = f"{textwrap.fill(about, 79)}\n\nUsage:\n  attach-repl {usage}\n\n"
         text += f"Examples:\n{calls}\n\nOptions:\n{options}\n"
     else:
-        probes = "\n".join(_row(one.call, one.question) for one in PROBES.values())
-        text = _MAIN.format(options=options, probes=probes)
+        text = _MAIN.format(options=options, probes=_probes())
     for line in text.splitlines():
         is_heading = line.endswith(":") and not line.startswith(" ")
         output.write((output.paint(line, output.BOLD) if is_heading else line) + "\n")
     return 0
+
+
+def _probes() -> str:
+    lines = []
+    for question, names in GROUPS.items():
+        lines.append(f" {question}")
+        lines += [_row(PROBES[name].call, PROBES[name].question) for name in names]
+    return "\n".join(lines)
 
 
 def _options(command: str) -> str:

@@ -1,5 +1,8 @@
 """The probes, as the skill and the MCP tools list them for a model to read."""
 
-from ..server.shared.catalog import PROBES
+from ..server.shared.catalog import GROUPS, PROBES
 
-PROBE_LIST = "\n".join(f"- `{one.call}` {one.question}" for one in PROBES.values())
+PROBE_LIST = "\n".join(
+    f"- {question} {', '.join(f'`{PROBES[name].call}`' for name in names)}"
+    for question, names in GROUPS.items()
+)

@@ -180,6 +180,12 @@ def dev() -> Path:
     )
 
 
+def command_alone(version: str) -> Path:
+    """This checkout's `attach-repl`, with none of the checkers."""
+    checkout = hashlib.sha256(bytes(ROOT)).hexdigest()[:8]
+    return _cached(f"alone-{checkout}", version, "-e", ROOT) / "attach-repl"
+
+
 @functools.cache
 def apps(version: str = MAIN) -> Path:
     """The frameworks and servers. Nothing of ours is installed here."""

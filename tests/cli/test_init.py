@@ -42,9 +42,24 @@ def test_an_empty_project(init, project):
     assert skill.startswith("---\nname: attach-repl\ndescription: ") and len(skill) < 4000
 
 
+def test_the_examples_fit_the_project(init, project, script, repl):
+    script()
+    init()
+    skill = (project / SKILLS[0]).read_text()
+    assert "| a click" not in skill
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", skill, re.DOTALL))
+    subprocess.run(["sh", "-ec", blocks], cwd=project, env=repl.environ | ON_PATH, check=True)
+    (project / "requirements.txt").write_text("Django==5.2")
+    (project / "compose.yaml").touch()
+    init()
+    skill = (project / SKILLS[0]).read_text()
+    assert "| a click" in skill and "project's containers" in skill and len(skill) < 4000
+
+
 def test_mcp_and_the_lines_for_other_agents(init, project):
-    cursor, codex = init("--mcp").out.split("\n\n")[2::2]
+    cursor, codex, gemini = init("--mcp").out.split("\n\n")[2::2]
     assert json.loads((project / ".mcp.json").read_text()) == {"mcpServers": {"attach-repl": ENTRY}}
+    assert json.loads(f"{{{gemini}}}") == {"attach-repl": ENTRY}
     assert json.loads(f"{{{cursor}}}")["attach-repl"]["args"] == ["mcp", "${workspaceFolder}"]
     assert tomllib.loads(codex) == {"mcp_servers": {"attach-repl": ENTRY}}
 
@@ -159,8 +174,8 @@ def test_it_writes_nothing_outside_the_project(init, project, scratch):
     ],
 )
 def test_every_example_in_the_skill_runs(init, project, serve, repl, name, command):
-    init()
     server = serve(name, command)
+    init()
     text = (project / "AGENTS.md").read_text() + (project / SKILLS[0]).read_text()
     blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     assert len(blocks) == text.count("```") // 2 > 0

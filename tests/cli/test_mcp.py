@@ -57,7 +57,12 @@ def test_it_lists_its_tools_and_finds_an_n_plus_one(serve, agent, repl):
         async with agent() as mcp:
             tools = {tool.name: tool for tool in (await mcp.client.list_tools()).tools}
             hints = {name: tool.annotations.read_only_hint for name, tool in tools.items()}
-            assert hints == {"list_processes": True, "evaluate": False, "detach": False}
+            assert hints == {
+                "list_processes": True,
+                "overview": True,
+                "evaluate": False,
+                "detach": False,
+            }
             assert tools["evaluate"].annotations.destructive_hint
             assert all(len(tool.description.encode()) < 2000 for tool in tools.values())
             taught = tools["evaluate"].description
@@ -66,6 +71,8 @@ def test_it_lists_its_tools_and_finds_an_n_plus_one(serve, agent, repl):
             listing = await mcp.call("list_processes")
             assert listing.startswith(f"{server.pid}: supervisor")
             assert re.search(rf"^{worker.pid}: worker.* port {server.port}", listing, re.MULTILINE)
+
+            assert "frameworks: Django" in await mcp.call("overview")
 
             code = "with probe.sql() as q:\n    probe.request('/books')"
             await mcp.evaluate(code, session="slow")
@@ -77,7 +84,7 @@ def test_it_lists_its_tools_and_finds_an_n_plus_one(serve, agent, repl):
             assert await mcp.call("detach") == "It was not attached."
 
     asyncio.run(converse())
-    assert outcomes(repl) == ["ok"] * 3
+    assert outcomes(repl) == ["ok"] * 4
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

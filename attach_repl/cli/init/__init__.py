@@ -20,6 +20,7 @@ from ..arguments import Arguments
 from ..mcp import NEEDS_EXTRA
 from ..terminal import output
 from . import edits, texts
+from .project import look_at
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -42,11 +43,15 @@ def run(arguments: Arguments) -> int:
     project = Path(os.path.realpath(arguments.words[0] if arguments.words else "."))
     if not project.is_dir():
         raise Failure(Kind.USAGE, f"{project} is no folder.")
-    command = _command()
+    command, kind = _command(), look_at(project)
+
+    def with_skill(text: str) -> str:
+        return edits.with_section(text if text.strip() else texts.FRONT_MATTER, texts.skill(kind))
+
     wanted: dict[str, Callable[[str], str]] = {
-        ".claude/skills/attach-repl/SKILL.md": _skill,
-        ".agents/skills/attach-repl/SKILL.md": _skill,
-        "AGENTS.md": lambda text: edits.with_section(text, texts.AGENTS),
+        ".claude/skills/attach-repl/SKILL.md": with_skill,
+        ".agents/skills/attach-repl/SKILL.md": with_skill,
+        "AGENTS.md": lambda text: edits.with_section(text, texts.agents_section(kind)),
     }
     if arguments.mcp:
         entry = {"command": command[0], "args": command[1:]}
@@ -68,10 +73,6 @@ def run(arguments: Arguments) -> int:
     if suggestion := enabling.suggestion(str(project)):
         output.note(suggestion)
     return 0
-
-
-def _skill(text: str) -> str:
-    return edits.with_section(text if text.strip() else texts.FRONT_MATTER, texts.SKILL)
 
 
 def _command() -> list[str]:

@@ -1,89 +1,108 @@
 """What `init` writes and prints. It is all ASCII, and a test runs every example in it."""
 
 from .. import teaching
+from .project import Project
 
 FRONT_MATTER = """\
 ---
 name: attach-repl
 description: >-
-  Evaluate Python inside the project's running dev server or worker, with no restart. Use it when
-  a question is about runtime state or behaviour: why a view is slow or fails, which SQL it makes
-  (N+1), what a setting, cache or object holds now, which code is really loaded, or what a thread
-  or task is stuck on. Prefer it to guessing from source or adding print statements.
+  Ask a running Python process (dev server, worker, script, test run, notebook), with no restart.
+  Use it when one hangs or deadlocks, is slow or at 100% CPU, leaks memory, gives a wrong result,
+  a 403 or a 500, makes too much SQL, or when you need a variable or setting that it has now.
+  Prefer it to guessing from source or adding prints.
 ---
 """
 
-SKILL = f"""\
+_WEB_SYMPTOMS = """\
+| a click goes wrong | `probe.requests(trace=True)`, click, `probe.requests()[-1].timeline` |
+| is it fixed? | edit, then `probe.replay(ID)` |
+| 403, 500, N+1 | `probe.request("/path")` |
+"""
+_SYMPTOMS = """\
+| hangs, deadlock | `probe.threads()`, `probe.tasks()` |
+| slow, high CPU | `probe.profile()` |
+| memory grows | `probe.allocations()`, then `probe.holders(obj)` |
+| a script's progress | a local's bare name, or `probe.frame("main")` |
+| a job goes wrong | `probe.trace(func).wait()`, `probe.errors(caught=True)` |
+| a value at a line | `probe.at("file.py:41").wait()` |
+"""
+
+
+def _session_example(project: Project) -> str:
+    if project.is_web:
+        first, second = 'reply = probe.request("/")', "reply.status"
+    else:
+        first, second = "busy = probe.threads()", "len(busy)"
+    return f"attach-repl . --session s '{first}'\nattach-repl . --session s --json '{second}'"
+
+
+def skill(project: Project) -> str:
+    names = "models, settings, globals" if project.is_django else "globals, classes, modules"
+    container = "This project's containers are" if project.has_compose else "A container is"
+    return f"""\
 # Ask the running app
 
-Source says what could happen; the process knows what did. When the app is
-running and the question is about its state or behaviour, ask it first. Read
-source for design, and to make the fix.
+Source says what could happen; the process knows what did. Ask it first.
 
 ```sh
-attach-repl ls                          # which processes there are
-attach-repl . 'probe.routes()'          # . is the app that runs from this folder
-attach-repl . 'probe.request("/")'      # status, body, queries, the real exception
-attach-repl . 'help(probe.sql)'
+attach-repl ls
+attach-repl . 'probe.overview()'    # start here
+{_session_example(project)}
 ```
 
-The target is `.`, `:PORT` or a PID. The app's own names (models, settings, `app`,
-module globals) need no import, and `await` works. You get what the code prints,
-then `=> ` and the last expression.
+The target is `.` (the app of this folder), `:PORT` or a PID; `--all` asks every worker
+or child. The app's names ({names}) need no import, and `await`
+works. A session keeps variables. Give long code on stdin.
 
-## Work in small steps
-
-Ask one thing at a time, in a named session, which keeps variables until the app
-reloads. Output is capped, so count and slice in the app. Give longer code on stdin.
-
-```sh
-attach-repl . --session debug 'reply = probe.request("/")'
-attach-repl . --session debug --json 'reply.status'
-attach-repl . --session debug - <<'PY'
-with probe.sql() as queries:
-    probe.request("/")
-queries
-PY
-```
-
-## Probes
+| symptom | ask |
+| --- | --- |
+{_WEB_SYMPTOMS if project.is_web else ""}{_SYMPTOMS}
+A recording starts at its first call: make the thing happen, then call again.
+`help(probe.NAME)` has the details of each:
 
 {teaching.PROBE_LIST}
 
-## Take care with code that writes
+## If it does not attach (exit 4)
 
-The code runs in the real process, on its real database, and is logged. Read freely.
-Ask the user before you save, delete, send, or make a request other than GET.
-`probe.reload` lasts only as long as the process, so put each fix in its file.
-A refusal (exit 3) means that this is not a dev process of yours: tell the user, and
-do not work around it. After exit 5 or 124 the code may have run, so look before
-you send it again.
+`attach-repl doctor .` gives the cause and fix. Where ptrace is denied (macOS, Ubuntu),
+ask the user to run `attach-repl enable` and restart the app. {container}
+found by folder or port, or with `--container NAME`. Your sandbox hides the app: run
+the command outside it, or use MCP.
+
+## Take care
+
+The code runs on the real process and database, and is logged. Read freely. Ask the
+user before you save, delete, send, or make or replay a request other than GET.
+Exit 3 means that this is no dev process of yours: tell the user, and do not work
+around it. After exit 5 or 124 the code may have run, so look before you resend it.
 
 ```sh
-attach-repl doctor .    # after exit 4: the cause and the fix
-attach-repl log .       # what has been evaluated
-attach-repl detach .    # end all sessions; remove watches and reloaded bodies
+attach-repl detach .    # end all sessions and recordings; undo probe.reload
 ```
 """
 
-AGENTS = f"""\
+
+def agents_section(project: Project) -> str:
+    wrong = "gives a wrong response or too much SQL" if project.is_web else "gives a wrong result"
+    return f"""\
 ## Ask the running app
 
-When the dev server is running and a question is about its state or behaviour
-(a slow or failing view, SQL, a setting, a cache, which code is loaded), ask it
-with `attach-repl` instead of guessing from source or adding prints:
+When a Python process of this project hangs, is slow, leaks, {wrong},
+or holds a value that you need, ask it with `attach-repl` instead of guessing from
+source or adding prints:
 
 ```sh
-attach-repl . --session debug 'probe.request("/")'
+attach-repl . --session debug 'probe.overview()'
 ```
 
-`.` is the app that runs from this folder, and its names need no import. Ask
-small questions in a named session, which keeps variables. The code runs on the
-app's real data: ask the user before you run any that writes. There is more in
-`.agents/skills/attach-repl/SKILL.md` and `attach-repl --help`.
+`.` is the app that runs from this folder, and its names need no import. The code runs
+on the app's real data: ask the user before you run any that writes.
+`.agents/skills/attach-repl/SKILL.md` has the call for each symptom.
 
 {teaching.PROBE_LIST}
 """
+
 
 OTHER_AGENTS = """
 For Cursor, add this to "mcpServers" in .cursor/mcp.json:
@@ -98,4 +117,11 @@ For Codex, add this to .codex/config.toml:
   [mcp_servers.attach-repl]
   command = {program}
   args = [{words}]
+
+For Gemini CLI, add this to "mcpServers" in .gemini/settings.json:
+
+  "attach-repl": {{
+    "command": {program},
+    "args": [{words}]
+  }}
 """

@@ -29,9 +29,9 @@ T = TypeVar("T")
 _MOST_OUTPUT = 30_000  # where agents cut a result anyway
 _LONGEST_WAIT = 3600
 _INSTRUCTIONS = (
-    "When a question is about what a running Python dev server holds or does now (a setting, a "
-    "cache, the SQL behind a view, an exception, which code is loaded), ask it with `evaluate` "
-    "instead of guessing from source or adding prints."
+    "When a running Python dev process (a server, worker, script, test run or notebook) hangs, is "
+    "slow, leaks or gives a wrong result, or holds a value that you need, ask it instead of "
+    "guessing from source or adding prints: `overview` first, then `evaluate`."
 )
 _EVALUATE = f"""\
 Run Python inside the project's running dev process (Django, Flask, FastAPI, a worker, a script), \
@@ -45,6 +45,10 @@ Built-in probes; help(probe.NAME) has an example:
 _LIST = (
     "List the user's Python processes, this project's first: PID, role, ports, folder, and whether "
     "each may be attached. Use it when `evaluate` finds no app or several. It changes nothing."
+)
+_OVERVIEW = (
+    "Start here: in 25 lines, what the running app is, its frameworks and databases, what its "
+    "threads are doing, what is being recorded, what looks wrong, and which calls apply."
 )
 _SYNONYMS = {
     **dict.fromkeys(("pid", "port", "process", "folder", "path", "app"), "target"),
@@ -178,6 +182,11 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
     ) -> str:
         options = Options(timeout=timeout, max_output=max_output, main_thread=main_thread)
         return await run(pasted.clean(code), options, target, container, session or "", exact, all)
+
+    @tool(_OVERVIEW, title="Overview of the app", read_only_hint=True, open_world_hint=False)
+    async def overview(target: Target = None, container: Container = None) -> str:
+        text = await run("probe.overview()", Options(), target, container, "", False, False)
+        return text.removeprefix("=> ")
 
     @tool(
         _DETACH,

@@ -100,6 +100,10 @@ class Adapter(Hints):
 
     # For the probes.
 
+    def databases(self) -> Iterable[str]:
+        """A few words on each database that the app is set up for, with no credentials."""
+        return ()
+
     def entrances(self) -> Iterable[Entrance]:
         """What each of this library's running servers hands its requests to."""
         return ()

@@ -6,7 +6,7 @@ library's adapter.
 
 from __future__ import annotations
 
-from ..shared.catalog import PROBES
+from ..shared.catalog import GROUPS, PROBES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 
 def _listing() -> str:
-    lines = [
-        (f"{one.call:<33}" if len(one.call) <= 33 else f"{one.call}\n{'':<33}") + f" {one.question}"
-        for one in PROBES.values()
-    ]
+    lines = []
+    for question, names in GROUPS.items():
+        lines.append(question)
+        for one in map(PROBES.__getitem__, names):
+            gap = f"\n{'':<36}" if len(one.call) > 33 else " " * (34 - len(one.call))
+            lines.append(f"  {one.call}{gap}{one.question}")
     return "\n".join([*lines, "", "help(probe.NAME) has the details and an example."])
 
 

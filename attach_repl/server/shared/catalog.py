@@ -11,7 +11,25 @@ class Entry:
         self.reads_only = reads_only
 
 
+# The probes by the kind of question, in the order of every listing.
+GROUPS = {
+    "Start here:": ("overview",),
+    "Requests?": ("request", "requests", "replay", "routes", "middleware"),
+    "What happens?": ("trace", "at", "watch", "sql", "errors", "logs"),
+    "Stuck or slow?": ("threads", "tasks", "profile"),
+    "Memory?": ("allocations", "holders", "heap", "instances"),
+    "State?": ("frame", "settings", "cache", "subclasses"),
+    "Which code?": ("where", "reload", "undo"),
+}
+
 PROBES = {
+    "overview": Entry(
+        "overview",
+        "probe.overview()",
+        "What is this process doing, and what looks wrong?",
+        "probe.overview()",
+        reads_only=True,
+    ),
     "request": Entry(
         "web.request",
         "probe.request(path, method=, json=, data=, headers=, user=, trace=)",

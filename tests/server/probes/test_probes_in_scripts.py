@@ -7,9 +7,10 @@ from lib import toolchain
 from lib.targets import wait_for
 from support import need, threads
 
+from attach_repl.cli import teaching
 from attach_repl.server.inspect.errors import ProbeError
 from attach_repl.server.probes.web.messages import HttpRequest
-from attach_repl.server.shared.catalog import PROBES
+from attach_repl.server.shared.catalog import GROUPS, PROBES
 
 LIBRARY = """
 import functools
@@ -111,7 +112,8 @@ def edit(project):
 
 
 def test_the_catalog_is_short_and_its_examples_parse():
-    assert sum(len(one.call) + len(one.question) + 3 for one in PROBES.values()) < 1000
+    assert len(teaching.PROBE_LIST) < 1000  # what a model reads in the skill and over MCP
+    assert sorted(name for names in GROUPS.values() for name in names) == sorted(PROBES)
     for name, entry in PROBES.items():
         call, example = entry.call, entry.example
         assert f"probe.{name}(" in call and f"probe.{name}(" in example

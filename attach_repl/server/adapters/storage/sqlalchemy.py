@@ -28,9 +28,11 @@ class SQLAlchemy(Adapter):
         yield f"SQLAlchemy {app.loaded('sqlalchemy').__version__}"
 
     def settings(self) -> Facts:
-        base = app.loaded("sqlalchemy.engine.base")
-        engines = census.instances(base.Engine, sure=True) if base else []
-        return {"databases": [one for engine in engines for one in _databases(own(engine))]}
+        return {"databases": [one for engine in _engines() for one in _databases(own(engine))]}
+
+    def databases(self) -> Iterator[str]:
+        for url in filter(None, (own(engine).get("url") for engine in _engines())):
+            yield f"{url.drivername} {url.database or ''}" + (f" on {url.host}" if url.host else "")
 
     def everyday_names(self) -> Iterator[tuple[str, str]]:
         yield "sqlalchemy", "select insert update delete text func and_ or_ not_ asc desc"
@@ -71,6 +73,11 @@ def _warn_at_a_connection(changes: Changes) -> None:
 
 
 _warning = Shared(_warn_at_a_connection)
+
+
+def _engines() -> list[Any]:
+    base = app.loaded("sqlalchemy.engine.base")
+    return census.instances(base.Engine, sure=True) if base else []
 
 
 def _databases(engine: dict[str, Any]) -> Iterator[tuple[str, str, str]]:

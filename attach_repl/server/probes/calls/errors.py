@@ -89,6 +89,11 @@ class _Recording:
 _recording: _Recording | None = None
 
 
+def recorded() -> int:
+    """How many `errors()` would list, without starting or extending a recording."""
+    return len(_recording.events(False)) if _recording and _recording.hooks.seconds_left else 0
+
+
 def errors(*, caught: bool = False, seconds: float = 1800, stop: bool = False) -> Table:
     """The last 20 exceptions that left the project's code since this was first called.
 

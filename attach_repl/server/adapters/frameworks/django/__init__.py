@@ -47,6 +47,12 @@ class Django(Adapter):
             ],
         }
 
+    def databases(self) -> Iterator[str]:
+        found = loaded_settings()
+        for db in list(found.DATABASES.values()) if found is not None else ():
+            host = f" on {db['HOST']}" if db.get("HOST") else ""
+            yield f"{str(db.get('ENGINE')).rpartition('.')[2]} {db.get('NAME')}{host}"
+
     def applications(self) -> Iterator[Any]:
         """The handlers with the middleware loaded; the static files' wrapper has none."""
         if base := app.loaded("django.core.handlers.base"):

@@ -1,0 +1,144 @@
+"""`probe.overview`: the first call to make, which says what to ask next."""
+
+from __future__ import annotations
+
+import posix
+import sys
+import time
+
+from .. import adapters
+from ..inspect import app
+from ..inspect.errors import ProbeError
+from ..inspect.frames import place
+from ..runtime import changes, control, threads
+from ..shared import masking, mounts
+from ..shared.text import counted, cut
+from .calls import errors
+from .results import Row, printed
+from .state import activity
+from .state.memory import sizes
+
+_WIDTH = 120
+_MOST_PLACES = 8
+_MOST_FINDINGS = 4
+_MOST_ADVICE = 7
+_BUSY = 0.5  # of one core
+_CPU_SAMPLE = 0.1
+
+
+class Overview(Row):
+    """At most 25 lines."""
+
+    __module__ = "probe"
+
+    def __repr__(self) -> str:
+        places = [_doing(row) for row in self["doing"][:_MOST_PLACES]]
+        lines = [
+            f"process {self.pid}: {self.command}",
+            f"Python {self.python}, in {self.folder}" + (f"; {self.load}" if self.load else ""),
+            f"frameworks: {', '.join(self.frameworks) or 'none that we know'}",
+            f"databases: {'; '.join(self.databases) or 'none that a framework declares'}",
+            f"recording: {'; '.join(self.recording) or 'nothing'}",
+            *(
+                f"looks wrong: {text}"
+                for text in self.findings[:_MOST_FINDINGS] or ["nothing seen"]
+            ),
+            f"{self.running}:",
+            *(f"  {text}" for text in places),
+        ]
+        advice = [f"  {one}" for one in self.advice[: min(_MOST_ADVICE, 24 - len(lines))]]
+        return printed(cut(line, 2 * _WIDTH) for line in [*lines, "ask next:", *advice])
+
+
+def _doing(row: Row) -> str:
+    who = f"{row.count} like {row.name}" if row.count > 1 else row.name
+    return cut(f"{who} at {row.at}: {row.line}", _WIDTH)
+
+
+def overview() -> Overview:
+    """What this process is and does, what looks wrong, and which calls apply here, in 25 lines.
+
+    It has pid, command, python, folder, load, frameworks, databases, recording, findings, running,
+    doing (a row for each place where threads or tasks are) and advice.
+    """
+    findings: list[str] = []
+    titles: list[str] = []
+    doing: dict[tuple[str, str], Row] = {}
+    for look in (activity.threads, activity.tasks):
+        try:
+            found = look()
+        except ProbeError as error:  # for tasks, this only means that there is no loop
+            findings += [f"cannot see: {error}"] if look is activity.threads else []
+            continue
+        titles.append(found.title)
+        texts = (_on_one_line(one["text"]) for one in found.findings)
+        findings += [text for text in texts if text not in findings]
+        for row in found:
+            first = Row(name=row["name"], at=row["at"], line=row["line"], count=0)
+            doing.setdefault((row["at"], row["line"]), first)["count"] += 1
+    cpu, memory = _cpu_share(), sizes.resident()
+    if cpu > _BUSY:
+        findings.append(f"it uses {cpu:.0%} of a core; probe.profile() shows where")
+    if failures := errors.recorded():
+        findings.append(f"{counted(failures, 'error')} recorded; probe.errors() lists them")
+    own = {place(file) for file in app.source_files()}
+    rows = sorted(doing.values(), key=lambda row: str(row["at"]).rpartition(":")[0] not in own)
+    load = [f"{cpu:.0%} CPU", *([sizes.size_text(memory)] if memory else [])]
+    return Overview(
+        pid=posix.getpid(),
+        command=" ".join(masking.mask_command(sys.orig_argv)).rpartition("/bin/")[2],
+        python=sys.version.split()[0],
+        folder=_folder(),
+        load=", ".join(load),
+        frameworks=adapters.collect(lambda adapter: adapter.describe()),
+        databases=adapters.collect(lambda adapter: adapter.databases()),
+        recording=changes.held(),
+        findings=findings,
+        running=" and ".join(titles) or "threads",
+        doing=rows,
+        advice=_advice(),
+    )
+
+
+def _on_one_line(finding: str) -> str:
+    head, *details = map(str.strip, finding.split("\n"))
+    return f"{head} {'; '.join(details)}".rstrip()
+
+
+def _folder() -> str:
+    try:
+        return mounts.shown(posix.getcwd())
+    except OSError:
+        return "a folder that is gone"
+
+
+def _cpu_share() -> float:
+    """Of one core, by the app's threads alone, since ours sleeps meanwhile."""
+    before = time.process_time(), time.monotonic()
+    control.sleep(_CPU_SAMPLE)
+    return (time.process_time() - before[0]) / (time.monotonic() - before[1])
+
+
+def _advice() -> list[str]:
+    advice = []
+    if adapters.applications():
+        advice += [
+            "probe.requests(trace=True), click, then probe.requests()[-1].timeline: a wrong result",
+            'probe.request("/path"): status, queries and exception; probe.routes() has the paths',
+        ]
+    elif function := _function_of_main_thread():
+        advice.append(f'probe.frame("{function}"): the locals of the running function')
+    return [
+        *advice,
+        "probe.threads(locals=True), probe.tasks(): where it is stuck, and who holds the lock",
+        "probe.profile(): where the time goes",
+        "probe.allocations(), then probe.holders(obj): what grows, and who keeps it",
+        'probe.watch(func), probe.at("file.py:LINE"), probe.errors(): what happens next',
+        "probe: all the probes; the app's own names need no import",
+    ]
+
+
+def _function_of_main_thread() -> str:
+    frames = threads.stack(threads.frame_of(threads.main_ident()))
+    names = (one.f_code.co_name for one in frames if app.is_own_file(one.f_code.co_filename))
+    return next((name for name in names if name.isidentifier()), "")
