@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     Line = tuple[str, int]
+    Counts = collections.Counter[Line]
     Traceback = tuple[Line, ...]  # innermost first
 
 _tracer: Any = _tracemalloc
@@ -31,7 +32,7 @@ _MOST_OVERHEAD = 8_000_000  # bytes of traces, which the app must wait for us to
 _LOOK_EVERY = 0.02
 _ROWS = 20
 _WORTH_SHOWING = 0.01  # of all that grew
-_HOLDER_SECONDS = 3
+_HOLDER_SECONDS = 2
 _OUR_FILES = (sys._getframe().f_code.co_filename.partition("probes/")[0], threads.EVALUATED)
 
 
@@ -71,11 +72,11 @@ class _Blame(dict["Traceback", "Line | None"]):
         return found
 
 
-def _by_line(blame: _Blame) -> tuple[collections.Counter[Line], collections.Counter[Line]]:
+def _by_line(traces: list[Any], blame: _Blame) -> tuple[Counts, Counts]:
     """The bytes and the number of blocks that each line has allocated and that are still in use."""
-    sizes: collections.Counter[Line] = collections.Counter()
-    blocks: collections.Counter[Line] = collections.Counter()
-    for _, size, traceback, *_ in _tracer._get_traces():
+    sizes: Counts = collections.Counter()
+    blocks: Counts = collections.Counter()
+    for _, size, traceback, *_ in traces:
         if line := blame[traceback]:
             sizes[line] += size
             blocks[line] += 1
@@ -93,15 +94,18 @@ def _wait(seconds: float) -> bool:
     return True
 
 
-def _holders_of(lines: list[Line], blame: _Blame) -> dict[object, str]:
+def _holders(blame: _Blame) -> dict[object, list[holders.Group]]:
+    """By line. Only while it traces can tracemalloc say where an object was made."""
+
     def line_of(one: object) -> Line | None:
         traceback = _tracer._get_object_traceback(one)
-        return line if traceback and (line := blame[traceback]) in lines else None
+        return traceback and blame[traceback]
 
-    if not lines:
-        return {}
-    found = holders.groups(chains.Search(chains.all_roots(), _HOLDER_SECONDS), line_of)
-    return {line: first.collection() or first.example() for line, (first, *_) in found.items()}
+    return holders.groups(chains.Search(chains.all_roots(), _HOLDER_SECONDS), line_of)
+
+
+def _name(groups: list[holders.Group]) -> str | None:
+    return (groups[0].collection() or groups[0].example()) if groups else None
 
 
 class Allocations(Table):
@@ -133,13 +137,13 @@ def allocations(seconds: float = 5) -> Allocations:
     """Watch for that long, and list the lines whose memory is still in use, with what holds it.
 
     It sees bytes, text and arrays as well as objects. Each row has at, line, bytes, blocks and
-    held_by. The app runs several times slower meanwhile. Use it while the app leaks.
+    held_by. The app runs much slower meanwhile. Use it while the app leaks.
     """
     watching.check("probe.allocations", seconds)
     blame, files = _Blame(), source.Files()
     with Changes("a trace of allocations") as changes:
         changes.use(_tracing)
-        old_sizes, old_blocks = _by_line(blame)
+        old_traces = _tracer._get_traces()
         began, size, overhead = time.monotonic(), resident(), _tracer.get_tracemalloc_memory()
         is_whole = _wait(seconds)
         took, overhead = time.monotonic() - began, _tracer.get_tracemalloc_memory() - overhead
@@ -147,16 +151,18 @@ def allocations(seconds: float = 5) -> Allocations:
         garbage.collect()
         if not _tracer.is_tracing():
             raise ProbeError("the app stopped tracemalloc while we watched. Try again.")
-        sizes, blocks = _by_line(blame)
-        sizes -= old_sizes
-        held_by = _holders_of([line for line, _ in sizes.most_common(_ROWS)], blame)
+        traces = _tracer._get_traces()
+        held = _holders(blame) if traces else {}
+    # Our own work is traced too, and so is slow. All that can wait has waited until here.
+    (sizes, blocks), (old_sizes, old_blocks) = _by_line(traces, blame), _by_line(old_traces, blame)
+    sizes -= old_sizes
     rows = [
         Row(
             at=place(*line),
             line=cut(files.line(*line, None), 200),
             bytes=size,
             blocks=blocks[line] - old_blocks[line],
-            held_by=held_by.get(line),
+            held_by=_name(held.get(line, [])),
         )
         for line, size in sizes.most_common(_ROWS)
     ]
@@ -165,6 +171,8 @@ def allocations(seconds: float = 5) -> Allocations:
     if process is not None:
         title += f"; the process: {size_text(process, '+')}"
     notes = _doubts(traced, process)
+    if rows and rows[0]["held_by"] is None and rows[0]["bytes"] > NOTICEABLE:
+        notes.append("A short search did not find its holder. probe.holders(cls) looks for longer.")
     if not is_whole:
         notes.append("It ended early, since so many blocks are new that more would stall the app.")
     result = Allocations(title, "bytes blocks at line held_by", rows, notes)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     Root = tuple[str, dict[str, Any]]  # what to write before a variable's name, and the variables
 
 _COLLECTIONS = (dict, list, tuple, set, frozenset, collections.deque)
-_BETWEEN_RESTS = 2000  # objects
+_BETWEEN_RESTS = 10_000  # references
 _NEAR = 20_000  # objects, within which a lock's name is looked for
 _PAGE = 1024  # marks
 _SMALLEST = 16  # bytes, so no two objects begin closer than this
@@ -105,13 +105,9 @@ class Search:
         self._seen.add(one)
 
     def __iter__(self) -> Iterator[tuple[int, list[Any]]]:
-        """The number of each holder, and all that it refers to."""
-        objects, widest = self._objects, self._widest
+        """The number of each holder and what it refers to, in parts if that is much."""
+        objects, widest, work = self._objects, self._widest, 0
         for number, holder in enumerate(objects):
-            if number % _BETWEEN_RESTS == 0:
-                control.sleep(0.0001)
-                if time.monotonic() > self._deadline:
-                    return
             if number < len(self._prefixes):
                 held = list(holder.values())
             elif ours.is_ours(holder):
@@ -121,12 +117,20 @@ class Search:
                 if len(held) > self._widths[widest[number]]:
                     if issubclass(type(holder), _COLLECTIONS):
                         widest[number], self._widths[number] = number, len(held)
-            yield number, held
-            for one in held:
-                if ours.can_hold(one) and self._seen.add(one):
-                    objects.append(one)
-                    self._parents.append(number)
-                    widest.append(widest[number])
+            for start in range(0, len(held), _BETWEEN_RESTS):
+                part = held[start : start + _BETWEEN_RESTS]
+                yield number, part
+                for one in part:
+                    if ours.can_hold(one) and self._seen.add(one):
+                        objects.append(one)
+                        self._parents.append(number)
+                        widest.append(widest[number])
+                work += len(part)
+                if work >= _BETWEEN_RESTS:
+                    work = 0
+                    control.sleep(0.0001)
+                    if time.monotonic() > self._deadline:
+                        return
         self.is_complete = True
 
     def largest_collection(self, number: int) -> int | None:

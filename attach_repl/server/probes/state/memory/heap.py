@@ -61,9 +61,9 @@ def _by_name(types: Iterable[type]) -> collections.Counter[str]:
 def _count() -> collections.Counter[str]:
     garbage.collect()
     garbage.note_frozen()
-    held = [type(one) for one in ours.held_only_by_us().values() if gc.is_tracked(one)]
+    held = _by_name([type(one) for one in ours.held_only_by_us().values() if gc.is_tracked(one)])
     counts = _by_name(_types_of_all_objects() if atomic.has_gil() else _types_of_own_objects())
-    return counts - _by_name(held)
+    return counts - held
 
 
 def _unexplained(grown: int | None, rows: list[Row]) -> list[str]:

@@ -100,9 +100,10 @@ def _of_class(search: chains.Search, cls: type) -> tuple[str, list[Row]]:
 
 def _of_object(search: chains.Search, wanted: object) -> tuple[str, list[Row]]:
     search.avoid(wanted)
-    rows = []
+    rows, last = [], None
     for number, held in search:
-        if id(wanted) in map(id, held):
+        if id(wanted) in map(id, held) and number != last:
+            last = number
             way = search.way(number, wanted)
             rows.append(Row(chain=way, collection=None, count=1, bytes=own_size(wanted)))
             if len(rows) == _ROWS:
