@@ -160,7 +160,7 @@ def _innermost_variables(every: list[tuple[FrameType, int]]) -> dict[str, Any]:
     if not frames or not frames[-1].f_code.co_flags & codeflags.OPTIMIZED:
         scope = frames[-1].f_locals if frames else {}
         return {name: value for name, value in list(scope.items()) if name[:2] != "__"}
-    if not atomic.has_gil():  # the exception may come from a thread that still runs that frame
+    if not atomic.has_gil() and not variables.is_at_rest(frames[-1]):  # raised on another thread
         return variables.read(frames[-1])
     return dict(frames[-1].f_locals)
 

@@ -6,6 +6,8 @@ import gc
 import itertools
 import sys
 
+from . import threads
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
@@ -30,10 +32,12 @@ def at_once(*steps: Iterable[Any]) -> list[Any]:
     collection, which runs Python code, so the collector is off for that long. With no GIL we stop
     the world, which leaves each thread at a place where it would have given the GIL up. Then no
     step may stop the world itself, as `sys._current_frames` and the `gc` functions do.
+
+    Free-threaded 3.13 cannot be stopped, so there callers must keep away from what runs.
     """
     begin: Iterable[object] = ()
     end: Iterable[object] = ()
-    if not has_gil():
+    if not has_gil() and threads.stacks_are_readable():
         from . import capi
 
         begin, end = capi.world_switch(stop=True), capi.world_switch(stop=False)

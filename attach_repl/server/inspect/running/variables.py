@@ -7,7 +7,7 @@ import sys
 from _collections_abc import MutableMapping
 from _operator import methodcaller, setitem
 
-from ...runtime import atomic
+from ...runtime import atomic, control, threads
 from .. import codeflags
 from ..errors import ProbeError
 
@@ -41,13 +41,22 @@ def read(frame: FrameType) -> dict[str, Any]:
     if not _is_function(frame):
         return {}
     if not _HAS_PROXY:
-        return _slots().read(frame)  # type: ignore[no-any-return]
+        try:
+            return _slots().read(frame)  # type: ignore[no-any-return]
+        except ProbeError as error:  # which must not cost the rest of an answer
+            control.note(f"we cannot see local variables: {error}")
+            return {}
+    if not threads.stacks_are_readable() and not is_at_rest(frame):
+        control.note("on free-threaded 3.13 we cannot see the locals of a function that runs.")
+        return {}
     copy = map(methodcaller("copy"), atomic.later(getattr, frame, "f_locals"))
     return {name: value for name, value in atomic.at_once(copy)[0].items() if type(name) is str}
 
 
 def write(frame: FrameType, name: str, value: object) -> None:
     """Assign one variable of a function, and touch no other."""
+    if not threads.stacks_are_readable():
+        raise ProbeError("assigning a local could crash free-threaded 3.13.")
     if _HAS_PROXY:
         # The old value comes along, so that its finalizer cannot run while the world is stopped.
         view = atomic.attribute(frame, "f_locals")
@@ -61,6 +70,11 @@ def has_ended(frame: FrameType) -> bool:
     if sys.version_info < (3, 11) and _slots().has_generator_310(frame):
         return False
     return gc.is_tracked(frame)
+
+
+def is_at_rest(frame: FrameType) -> bool:
+    """Is it certain that no other thread runs it?"""
+    return has_ended(frame) or frame in threads.stack(sys._getframe(1))
 
 
 class _Variables(MutableMapping[str, "Any"]):

@@ -217,11 +217,11 @@ async def _exchange(
 
 def _lifespan_state() -> dict[str, object]:
     """Under any server, the lifespan is a task that holds its scope and waits for shutdown."""
-    from ..state.activity import awaiting
+    from ...inspect.running import stacks, variables
 
     for task in app.loaded("asyncio").all_tasks():
-        for frame in awaiting(task):
-            scope = frame.f_locals.get("scope")
+        for frame in stacks.awaiting(task.get_coro()):
+            scope = variables.read(frame).get("scope")
             if type(scope) is dict and scope.get("type") == "lifespan":
                 return dict(scope.get("state") or {})
     return {}

@@ -209,3 +209,10 @@ def test_a_short_soak_of_locals():
     for version in toolchain.VERSIONS:
         need(toolchain.python, version)
     assert soak_locals.run(600)
+
+
+def test_free_threaded_313_has_no_safe_moment(script, repl):
+    app = script(EVERYWHERE, "3.13t")
+    patient = "--attach-timeout=60"
+    assert "could crash free-threaded 3.13" in repl(app, patient, "probe.frame('main')").err
+    assert "we cannot see the locals" in repl(app, "probe.holders(source)").out

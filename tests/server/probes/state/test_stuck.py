@@ -179,3 +179,13 @@ def test_a_c_call_that_holds_the_gil_is_seen_from_outside(script, repl):
     path = str(need(toolchain.environment, "inside", "3.13"))
     call = repl(*words, env={"PATH": path})
     assert "py-spy sees it at main.py:4 in block, called from main.py:6" in call.err, call
+
+
+def test_a_file_that_is_edited_while_the_app_is_stuck(script, repl, project):
+    app = script(STUCK)
+    wait_for(lambda: len(repl.value(app, "probe.threads().findings")) == 5, "the findings")
+    edited = STUCK.replace("with other: pass", "pass")
+    (project / "main.py").write_text(f"# two more\n# lines\n{edited}")
+    shown = repl(app, "probe.threads()").out
+    assert "for Lock b, held by second" in shown and "for RLock s" not in shown
+    assert "We cannot see waits, or a deadlock, in " in shown and "recorded()" in shown

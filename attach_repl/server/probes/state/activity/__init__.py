@@ -12,18 +12,11 @@ from .waits import Waits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from types import FrameType
     from typing import Any
 
     from ...results import Row
 
 _STATES = ("died", "running")  # the tasks that come first
-
-
-def awaiting(task: Any) -> Iterator[FrameType]:
-    """The frames of a suspended task, outermost first. `Task.get_stack` gives only the first."""
-    return stacks.awaiting(task.get_coro())
 
 
 class _Look:
@@ -38,7 +31,8 @@ class _Look:
         self._rows: list[tuple[Row, stacks.Stack]] = []
         self.tasks = stacks.all_tasks()
         self.stacks = [*stacks.of_threads(), *stacks.of_greenlets(), *stacks.of_tasks(self.tasks)]
-        self._waits = Waits(self.stacks, reading.Reader(self._files))
+        self._reader = reading.Reader(self._files)
+        self._waits = Waits(self.stacks, self._reader)
         self._name_locks()
 
     def _name_locks(self) -> None:
@@ -66,7 +60,13 @@ class _Look:
                     table.add_locals(row, stack)
         if self._match:
             title = f"{len(rows):,} of {title}"
-        result = table.Activity(title, f"{columns} waits_on held_by", rows)
+        notes = []
+        if unread := self._reader.unread:
+            notes.append(
+                f"We cannot see waits, or a deadlock, in {findings.some(sorted(unread))}: the "
+                "source is missing, or has been edited since."
+            )
+        result = table.Activity(title, f"{columns} waits_on held_by", rows, notes)
         result.findings = [
             *findings.deadlocks(self._waits),
             *findings.orphaned_locks(self._waits),

@@ -10,7 +10,7 @@ import ast
 import dis
 from _operator import add, mod, sub
 
-from ....inspect import attributes, source
+from ....inspect import attributes, compiled, source
 from ....inspect.attributes import UNKNOWN
 from ....inspect.running import variables
 from ....runtime import warningfilters
@@ -44,6 +44,7 @@ class Reader:
     """Parses each file once, for as long as one answer takes."""
 
     def __init__(self, files: source.Files) -> None:
+        self.unread: set[str] = set()  # the project's functions whose source we do not have
         self._files = files
         self._trees: dict[str, ast.Module] = {}
         self._spots: dict[tuple[int, int], Spot] = {}
@@ -51,8 +52,24 @@ class Reader:
     def spot(self, call: Call) -> Spot:
         key = id(call.code), call.offset
         if key not in self._spots:
-            self._spots[key] = _spot(self._tree(call.code.co_filename), call)
+            line = self._line_now(call)
+            if line is None and call.is_projects:
+                self.unread.add(f"{call.name}()")
+            self._spots[key] = (
+                _spot(self._tree(call.code.co_filename), call, line) if line else Spot()
+            )
         return self._spots[key]
+
+    def _line_now(self, call: Call) -> int | None:
+        """The file may have been edited while the app was stuck."""
+        file = call.code.co_filename
+        lines = self._files.lines(file)
+        if not any(lines):
+            return None
+        if not source.written_since_start(file):
+            return call.line
+        now = compiled.or_none(file, lines)
+        return now and now.line_now(call.code, call.line)
 
     def may_wait(self, call: Call) -> bool:
         """A quick look, which spares us the parsing of most libraries' files."""
@@ -82,22 +99,22 @@ def _around(node: ast.AST, line: int) -> Iterator[ast.AST]:
             yield from _around(child, line)
 
 
-def _spot(tree: ast.Module, call: Call) -> Spot:
+def _spot(tree: ast.Module, call: Call, line: int) -> Spot:
     spot, function = Spot(), tree
-    for node in _around(tree, call.line):
+    for node in _around(tree, line):
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            if call.line >= node.body[0].lineno:
+            if line >= node.body[0].lineno:
                 spot, function = Spot(), node  # type: ignore[assignment]
         elif isinstance(node, (ast.With, ast.AsyncWith)):
             items = [item.context_expr for item in node.items]
-            index = _item_being_entered(node, call)
+            index = _item_being_entered(node, call, line)
             spot.entered += items[:index]
             spot.entering = None if index is None else items[index]
         elif isinstance(node, ast.Call) and _method(node) in VERBS:
             spot.calls.append(node)
     if getattr(function, "name", "<module>") != call.code.co_name:
-        return Spot()  # the file has changed since, or this is a lambda or a comprehension
-    spot.acquired = _acquired_above(function, call.line)
+        return Spot()  # a lambda or a comprehension
+    spot.acquired = _acquired_above(function, line)
     return spot
 
 
@@ -110,12 +127,13 @@ def subject(call: ast.Call) -> ast.expr:
     return call.func.value  # type: ignore[attr-defined, no-any-return]
 
 
-def _item_being_entered(block: ast.With | ast.AsyncWith, call: Call) -> int | None:
+def _item_being_entered(block: ast.With | ast.AsyncWith, call: Call, line: int) -> int | None:
     """`with a, b:` is one line, so it takes the bytecode to tell how far it has come."""
-    if call.line > block.body[0].lineno:
+    if line > block.body[0].lineno:
         return None
-    header = range(block.lineno, (block.items[-1].context_expr.end_lineno or 0) + 1)
-    offsets = [range(start, end) for start, end, line in call.code.co_lines() if line in header]
+    moved = line - call.line
+    header = range(block.lineno - moved, (block.items[-1].context_expr.end_lineno or 0) - moved + 1)
+    offsets = [range(start, end) for start, end, number in call.code.co_lines() if number in header]
     count, is_entering = 0, False
     for one in dis.get_instructions(call.code):
         if one.offset > call.offset:
