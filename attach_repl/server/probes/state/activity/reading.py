@@ -69,7 +69,7 @@ class Reader:
         if not source.written_since_start(file):
             return call.line
         now = compiled.or_none(file, lines)
-        return now and now.line_now(call.code, call.line)
+        return now.line_now(call.code, call.line) if now else None
 
     def may_wait(self, call: Call) -> bool:
         """A quick look, which spares us the parsing of most libraries' files."""
