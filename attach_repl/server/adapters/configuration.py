@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..inspect import app
-from ..inspect.attributes import UNKNOWN, class_name, entries, inherited, own
+from ..inspect.attributes import UNKNOWN, bases, class_name, entries, inherited, own, stored
 from ..inspect.values import snapshot
 from .variables import text_of
 
@@ -89,10 +89,15 @@ def _loaded_into(config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 def of_pydantic(settings: Any, config: dict[str, Any]) -> Iterator[Setting]:
     cls, variables = type(settings), _variables(config)
     fields = inherited(cls).get("__pydantic_fields__") or inherited(cls).get("model_fields")
+    assigned = stored(settings).get("__pydantic_fields_set__")
     for name, value in own(settings).items():
+        if any(class_name(base) == "BaseSettings" for base in bases(type(value))):
+            continue  # a live settings object too, and listed as one
         field = (fields if type(fields) is dict else cls.__fields__).get(name)
         default = getattr(field, "default", UNKNOWN)
-        if "Undefined" in class_name(type(default)) or getattr(field, "default_factory", None):
+        if getattr(field, "default_factory", None):  # which is the app's code
+            default = value if assigned is not None and name not in assigned else UNKNOWN
+        elif "Undefined" in class_name(type(default)):
             default = UNKNOWN
         alias = getattr(field, "validation_alias", None)
         variable = alias if type(alias) is str else f"{config.get('env_prefix') or ''}{name}"

@@ -59,14 +59,18 @@ def written(filename: str) -> float | None:
         return None
 
 
-def written_since_start(filename: str) -> bool | None:
-    """None where that cannot be known: only Linux tells a process when it started."""
+def started() -> float | None:
+    """When the process did. Only Linux tells it."""
     try:
-        age = proc.age(proc.Stat("self").started + 2)  # its ticks are rounded down
+        return unix.real_time() - proc.age(proc.Stat("self").started + 2)  # ticks are rounded down
     except (OSError, LookupError):
         return None
-    when = written(filename)
-    return None if when is None else when > unix.real_time() - age
+
+
+def written_since_start(filename: str) -> bool | None:
+    """None where that cannot be known."""
+    start, when = started(), written(filename)
+    return None if start is None or when is None else when > start
 
 
 # The lines that probe.reload has put in force, by their file and the time when that was written.

@@ -57,7 +57,7 @@ def _inside(one: Any) -> object:
         held = (each for each in gc.get_referents(one) if not issubclass(type(each), type))
         return next(filter(callable, held), None)
     if any(class_name(base) in _PARTIALS for base in bases(cls)):
-        if inner := attributes.get("real_func", attributes.get("func")):
+        if (inner := attributes.get("real_func", attributes.get("func"))) is not None:
             return inner
         if any(class_dict(base).get("__module__") == "functools" for base in bases(cls)):
             return one.func
@@ -65,15 +65,17 @@ def _inside(one: Any) -> object:
 
 
 def _called_by(one: object, attributes: dict[str, Any]) -> object:
-    """A class-based decorator shows by its shape: it holds one function, and its `__call__` uses
-    that and takes `*args` or that function's own parameters."""
+    """A class-based decorator shows by its shape: it holds one function, the project's, and its
+    `__call__` uses that and takes `*args` or that function's own parameters."""
     call = function_of(one)
-    held = [(name, each) for name, each in attributes.items() if type(each) in (Function, _Method)]
+    held = [(name, each) for name, each in attributes.items() if type(each) is Function]
     if call is None or len(held) != 1 or held[0][0] not in call.__code__.co_names:
         return None
     inner, code = held[0][1], call.__code__
-    alike = type(inner) is Function and parameters(inner.__code__) == parameters(code)[1:]
-    return inner if code.co_flags & codeflags.VARARGS or alike else None
+    passes_on = (
+        code.co_flags & codeflags.VARARGS or parameters(inner.__code__) == parameters(code)[1:]
+    )
+    return inner if passes_on and is_apps_file(inner.__code__.co_filename) else None
 
 
 def _decorated(wrapper: object, outer: list[Any]) -> object:

@@ -63,12 +63,9 @@ _SERVERS = (
 )
 _OTHER_NAMES = ("DJANGO_CONFIGURATION", "ENV_FOR_DYNACONF", "FLASK_CONFIG", "FLASK_CONFIGURATION")
 _NOT_NAMES = ("VIRTUAL_ENV", "NODE_ENV", "REPLIT_ENVIRONMENT")  # the last is Replit's own stage
-# A database's variable has a word that ends in one of these, and then a last word that says which
-# part it holds: POSTGRES_HOST, MONGODB_URI, DB_DATABASE.
-_DATABASE_WORDS = (
-    *("DB", "DATABASE", "SQL", "SQLALCHEMY", "POSTGRES", "PG", "RDS"),
-    *("MONGO", "ORACLE", "CLICKHOUSE", "REDIS"),
-)
+# A database's variable has one of these words, or one that ends in DB or SQL. Its last word says
+# which part it holds: POSTGRES_HOST, MONGODB_URI, DB_DATABASE.
+_DATABASE_WORDS = ("SQLALCHEMY", "POSTGRES", "PG", "RDS", "MONGO", "ORACLE", "CLICKHOUSE", "REDIS")
 _URL_WORDS = ("URL", "URI", "DSN", "CONN", "CONNECTION", "STRING")
 _HOST_WORDS = ("HOST", "HOSTNAME", "HOSTADDR", "SERVER", "ENDPOINT")
 _NAME_WORDS = ("NAME", "DB", "DBNAME", "DATABASE")
@@ -185,7 +182,10 @@ def _databases(variables: dict[str, str]) -> Iterator[tuple[str, str, str]]:
     for variable, value in variables.items():
         # libpq writes its words together: PGHOST, PGDATABASE.
         *words, last = (f"PG_{variable[2:]}" if variable[:2] == "PG" else variable).split("_")
-        if not any(word.endswith(_DATABASE_WORDS) for word in words or [last]):
+        words = words or [last]
+        # A user's name or a web page is only near a database: DB_USER_NAME, DB_DOCS_URL.
+        is_doubtful = last == "NAME" or value.startswith(("http://", "https://"))
+        if not any(map(_is_database_word, words[-1:] if is_doubtful else words)):
             continue
         if last in _URL_WORDS or (last in (*_HOST_WORDS, *_NAME_WORDS) and "://" in value):
             scheme = value.lower().removeprefix("jdbc:")
@@ -193,7 +193,7 @@ def _databases(variables: dict[str, str]) -> Iterator[tuple[str, str, str]]:
                 yield from ((variable, host, name) for host, name in _hosts_and_names(value))
         elif last in _HOST_WORDS:
             yield variable, value, ""
-        elif last in _NAME_WORDS and (last != "NAME" or words[-1].endswith(_DATABASE_WORDS)):
+        elif last in _NAME_WORDS:
             if "/" not in value and not value.endswith((".sqlite", ".sqlite3", ".db")):
                 prefix = variable.removesuffix(last)
                 stems = prefix, prefix.removesuffix("DB_").removesuffix("DATABASE_") or prefix
@@ -202,6 +202,10 @@ def _databases(variables: dict[str, str]) -> Iterator[tuple[str, str, str]]:
                 # The host's own variable is judged first, so that a refusal names the right one.
                 yield beside, variables.get(beside, ""), ""
                 yield variable, variables.get(beside, ""), value
+
+
+def _is_database_word(word: str) -> bool:
+    return word in _DATABASE_WORDS or word.endswith(("DB", "DATABASE", "SQL"))
 
 
 def _hosts_and_names(url: str) -> Iterator[tuple[str, str]]:

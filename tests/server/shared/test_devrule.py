@@ -79,6 +79,7 @@ ROWS = [
     (6, HERE, url("postgres://u@db/live_chat_dev")),
     (6, HERE, {"POSTGRES_HOST": "db", "POSTGRES_DB": "live_chat"}),
     (6, HERE, {"DB_USER_NAME": "prod", "DB_PASSWORD": "prod", "API_HOST": "prod", "NAME": "live"}),
+    (6, HERE, {"DASHBOARDS_HOST": "prod.example", "DB_DOCS_URL": "https://prod.example/db"}),
     (6, HERE, {"REPLIT_ENVIRONMENT": "production"}),
     (3, HERE, {"REPLIT_ENVIRONMENT": "production", "REPLIT_DEPLOYMENT": "1"}),
     (3, HERE, {"RENDER": "true"}),
@@ -310,6 +311,21 @@ def test_live_objects_are_read_at_each_call_with_no_walk_of_the_heap(script, rep
         run_in_app(line)
         call = repl(target, "1")
         assert call.code == 3 and evidence in call.err and "hunter2" not in call.err, (line, call)
+
+
+@needs_wake
+def test_the_oldest_flask_and_sqlalchemy(script, repl):
+    source = """
+        import flask, sqlalchemy, unittest.mock
+        site, driver = flask.Flask("site"), unittest.mock.MagicMock(paramstyle="format")
+        print("ready")
+        input()
+    """
+    target = script(source, python=need(toolchain.environment, "oldest", "3.12") / "python")
+    assert repl.value(target, "site.config['ENV']") == "production"  # Flask's own default
+    code = "sqlalchemy.create_engine('mysql://', module=driver, connect_args={'host': 'prod-db'})"
+    assert repl(target, f"__main__.engine = {code}").code == 0
+    assert "host in a SQLAlchemy engine" in repl(target, "1").err
 
 
 @needs_wake

@@ -65,6 +65,11 @@ def _reload_function(func: object, copy: str | None) -> Table:
         notes.append("It has an lru_cache, whose entries stay: call its cache_clear().")
     notes += swaps.note_on_closures(swaps.outdated(functions))
     nothing = f"{at} has the body of {true_name(target)} that runs"
+    if not plans:
+        notes.append(
+            "We cannot see edits of its decorators, or of what it uses: probe.reload of the "
+            "whole file takes other functions and constants."
+        )
     return _outcome(functions, [_row(plan.function) for plan in plans], nothing, notes)
 
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ...adapters.configuration import Setting
 
 _STATES = ("changed", "set", "default")
-_UNSEEN = "We cannot see a change inside a list or dict, or in a setting whose source is unknown."
+_UNSEEN_CHANGES = "We cannot see a change inside a list or dict, or where no source is known."
+_UNSEEN_SETTINGS = "We cannot see settings outside Django, Flask's config and pydantic-settings."
 
 
 class Settings(Table):
@@ -56,13 +57,16 @@ def settings(match: str = "") -> Settings:
             "probe.settings cannot see any settings here. It reads Django's once they are loaded, "
             "a Flask app's config, and live objects of pydantic-settings."
         )
-    rows = [_row(one) for one in found if match.lower() in one.name.lower()]
+    # An app may have several equal copies of one settings object.
+    every = {repr(row): row for row in map(_row, found)}.values()
+    rows = [row for row in every if match.lower() in row["name"].lower()]
     rows.sort(key=lambda row: (_STATES.index(row["state"]), row["name"]))
     changed = sum(row["state"] == "changed" for row in rows)
-    title = counted(len(rows), "setting") + (f" of {len(found):,}" if match else "")
+    title = counted(len(rows), "setting") + (f" of {len(every):,}" if match else "")
     if changed:
         title += f", {changed:,} changed from {'its' if changed == 1 else 'their'} source"
-    result = Settings(title, "name value state", rows, [_UNSEEN] if rows and not changed else [])
+    notes = [] if changed else [_UNSEEN_CHANGES] if rows else [_UNSEEN_SETTINGS]
+    result = Settings(title, "name value state", rows, notes)
     result.shows_defaults = bool(match)
     return result
 

@@ -14,7 +14,8 @@ from ...inspect.frames import place
 from ...inspect.values import show
 from ...inspect.wrappers import look_up, true_name
 from ..results import Row
-from . import definitions, swaps
+from . import definitions, literals, swaps
+from .literals import NO_LITERAL
 from .plans import Plan, lacking, refusal
 
 TYPE_CHECKING = False
@@ -28,9 +29,6 @@ _PLAIN_DECORATORS: dict[str, Any] = {
     "property": property,
     "functools.cache": functools.cache,
 }
-_MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault"}
-_MUTATORS |= {"pop", "popitem", "remove", "discard", "clear", "sort", "reverse"}
-_NO_LITERAL = object()
 
 
 class Edit:
@@ -41,13 +39,15 @@ class Edit:
         self._imports: list[Any] = []
         self._coming: set[str] = set()
         self._new_functions: list[Any] = []
-        self._written_to = _writes(file.tree)
+        self._written_to = literals.writes(file.tree)
+        reloaded = {one.name for one in swaps.assigned if one.scope is scope}
+        self._unedited = literals.unedited(file, scope) - reloaded
+        self.functions = _functions_of(scope)
         self._read_statements(file.tree.body, None)
         for function in self._new_functions:
             if missing := lacking(function.__code__, scope, self._coming):
                 why = f"the new {function.__name__} uses {missing}, which the running module lacks."
                 raise refusal(place(file.file), why)
-        self.functions = _functions_of(scope)
         self.plans = [plan for plan in map(self._plan, self.functions) if plan and plan.differs]
         notes += [note for plan in self.plans for note in plan.notes]
         self._note_caches()
@@ -79,9 +79,10 @@ class Edit:
                 if _mangled(node.name, cls) not in members:
                     self._add_function(node, cls)
             elif isinstance(node, ast.ClassDef):
-                if issubclass(type(members.get(node.name)), type):
-                    self._read_statements(node.body, members[node.name])
-                elif node.name not in members:
+                inner = members.get(node.name)
+                if issubclass(type(inner), type) and inner.__module__ == self._scope["__name__"]:
+                    self._read_statements(node.body, inner)
+                elif cls is None and node.name not in members:  # a metaclass may take its `Meta`
                     self._leave_out(node.name, "a new class")
             elif cls is None and isinstance(node, (ast.Import, ast.ImportFrom)):
                 self._read_import(node)
@@ -104,7 +105,9 @@ class Edit:
 
     def _add_function(self, node: Any, cls: type | None) -> None:
         definition = next((one for one in self.file.named(node.name) if one.node is node), None)
-        if definition is None or node.name in self._written_to:
+        if definition is None or (cls is None and node.name in self._written_to):
+            return
+        if any(one.__qualname__ == definition.name for one in self.functions):  # it lives elsewhere
             return
         code, arguments = definition.code, node.args
         positional = list(map(self._constant, arguments.defaults))
@@ -112,7 +115,7 @@ class Edit:
         keywords = {one.arg: self._constant(default) for one, default in pairs if default}
         if not set(definition.decorators) <= set(_PLAIN_DECORATORS):
             self._leave_out(definition.name, f"a new function under @{definition.decorators[0]}")
-        elif any(one is _NO_LITERAL for one in (*positional, *keywords.values())):
+        elif any(one is NO_LITERAL for one in (*positional, *keywords.values())):
             self._leave_out(definition.name, "a new function with a computed default")
         elif set(code.co_freevars) - {"__class__"}:
             self._leave_out(definition.name, "a new function with type parameters")
@@ -128,30 +131,32 @@ class Edit:
     def _constant(self, node: Any) -> object:
         """A literal, or the value of a global."""
         if not isinstance(node, ast.Name):
-            return _literal(node)
+            return literals.literal(node)
         new = {one.name: value for one, value in self.values if one.owner is None}
-        return {**self._scope, **new}.get(node.id, _NO_LITERAL)
+        return {**self._scope, **new}.get(node.id, NO_LITERAL)
 
     def _read_assignment(self, name: str, node: Any) -> None:
-        new, is_constant = _literal(node.value), self._written_to.get(name) == 1
+        new, is_constant = literals.literal(node.value), self._written_to.get(name) == 1
         if name not in self._scope:
-            if new is _NO_LITERAL:
+            if new is NO_LITERAL:
                 self._leave_out(name, "a new variable that is no literal")
-            elif name not in self._coming and (is_constant or not _is_rebound(self.file, name)):
+            elif name not in self._coming and (
+                is_constant or not literals.is_rebound(self.file, name)
+            ):
                 self._assign(None, name, new, node, "added")
             return
         old = self._scope[name]
-        if new is _NO_LITERAL or not name.isupper() or not is_constant or not _is_plain(old):
+        if new is NO_LITERAL or not name.isupper() or not is_constant or not literals.is_plain(old):
             return
-        if type(old) is type(new) and old == new:
+        if name in self._unedited or (type(old) is type(new) and old == new):
             return
-        if _may_have_grown(new, old):
+        if literals.may_have_grown(new, old):
             if new:
                 self._notes.append(f"{name} stays {show(old, 80)}: the app may have added to it.")
             return
         self._assign(None, name, new, node, "updated")
         for where, other in app.own_modules().items():
-            is_alias = other.get(name, _NO_LITERAL) is old
+            is_alias = other.get(name, NO_LITERAL) is old
             if is_alias and other.get("__file__") != self._scope.get("__file__"):
                 self._notes.append(f"{where}.{name} is a variable of its own, with the old value.")
 
@@ -198,61 +203,6 @@ def _functions_of(scope: dict[str, Any]) -> list[Any]:
         if one.__code__.co_name != "__annotate__" and one.__code__.co_varnames[:1] != (".format",)
     }
     return sorted(found.values(), key=lambda one: one.__code__.co_firstlineno)
-
-
-def _writes(tree: Any) -> dict[str, int]:
-    """How many places assign, delete or visibly change each global."""
-    names = [one.id for one in _at_module_level(tree) if _is_written_name(one)]
-    mutated = []
-    for node in definitions.nodes(tree):
-        changed = getattr(node, "value", None)
-        if isinstance(node, ast.Global):
-            names += node.names
-        elif isinstance(changed, ast.Name) and (
-            (isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load))
-            or (isinstance(node, ast.Attribute) and node.attr in _MUTATORS)
-        ):
-            mutated.append(changed.id)
-    return {name: names.count(name) + mutated.count(name) for name in set(names)}
-
-
-def _at_module_level(node: Any) -> list[Any]:
-    scopes = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
-    children = [one for one in ast.iter_child_nodes(node) if not isinstance(one, scopes)]
-    return [node, *(inner for child in children for inner in _at_module_level(child))]
-
-
-def _is_written_name(node: Any) -> bool:
-    return isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
-
-
-def _is_rebound(file: definitions.File, name: str) -> bool:
-    """Does the module's own top level assign or delete it again? Then its literal is not final."""
-    return sum(_is_written_name(one) and one.id == name for one in _at_module_level(file.tree)) > 1
-
-
-def _literal(node: Any) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError, RecursionError):
-        return _NO_LITERAL
-
-
-def _is_plain(value: Any, depth: int = 10) -> bool:
-    """Could a literal have given it? Comparing such a value runs none of the app's code."""
-    cls = type(value)
-    if cls is dict:
-        return _is_plain(list(value.items()), depth)
-    if any(cls is one for one in (list, tuple, set)):
-        return depth > 0 and all(_is_plain(item, depth - 1) for item in list(value))
-    return value is None or any(cls is one for one in (bool, int, float, complex, str, bytes))
-
-
-def _may_have_grown(literal: Any, value: Any) -> bool:
-    """Is the value a container that has all that the literal has, and more?"""
-    if type(literal) is not type(value) or type(value) not in (dict, list, set):
-        return False
-    return len(value) > len(literal) and all(item in value for item in literal)
 
 
 def _mangled(name: str, cls: type | None) -> str:

@@ -13,6 +13,7 @@ SEEN = []
 PLUGINS = ["core"]
 CLIENT = None
 COUNT = 0
+DEBUG = False
 level = 1
 print("ran") if __name__ == "again" else None
 
@@ -28,6 +29,9 @@ def adder(step):
 add_two, add_six = adder(2), adder(6)
 key = lambda one: one
 
+class Model:
+    class Meta: pass
+del Model.Meta
 class Base:
     def name(self): return "base"
 @dataclasses.dataclass
@@ -46,15 +50,15 @@ MAIN = """
 import shop
 from shop import price as alias, RATE
 shop.SEEN.append(1), shop.PLUGINS.append("extra"), shop.count()
-shop.CLIENT, shop.level, cart = object(), 7, shop.Cart()
+shop.CLIENT, shop.DEBUG, shop.level, cart = object(), True, 7, shop.Cart()
 print("ready")
 input()
 """
 STATE = """[
     alias(3), shop.add_two(1), shop.add_six(1), cart.total, cart.name(), shop.LIMITS,
-    shop.SEEN, shop.PLUGINS, shop.CLIENT is None, shop.COUNT, shop.level,
+    shop.SEEN, shop.PLUGINS, shop.CLIENT is None, shop.COUNT, shop.DEBUG, shop.level,
 ]"""
-BEFORE = [6, 3, 7, 10, "base", {"day": 5}, [1], ["core", "extra"], False, 1, 7]
+BEFORE = [6, 3, 7, 10, "base", {"day": 5}, [1], ["core", "extra"], False, 1, True, 7]
 
 
 @pytest.fixture
@@ -92,6 +96,7 @@ def test_every_change_of_a_file(script, repl, edit, version):
     )
     out = repl(target, "probe.reload('shop.py')").out
     assert "reloaded 4 functions, updated 2 constants, added 4 names, imported 1 name" in out, out
+    assert out.count("is not added") == 1
     assert "route is not added" in out and "__main__.RATE is a variable of its own" in out
     assert repl.value(target, STATE) == [10, -1, -5, 11, "my base", {"day": 6}, *BEFORE[6:]]
     assert repl.value(target, "probe.reload(shop)") == []

@@ -57,6 +57,7 @@ site.config.update(MY_SIZE=500, MY_EXTRA=1, MAX_COOKIE_SIZE=1)"""
         ["MY_MODE", "dev", "set", None, "__main__.Dev"],
         ["MY_TITLE", "Shop", "set", None, "__main__.Dev"],
     ]
+    assert "cannot see settings outside" in repl(target, "probe.settings('celery')").out
     assert repl.value(target, STATES.format("max_cookie"))[0][1:4] == [1, "set", 4093]
 
 
@@ -69,7 +70,8 @@ class Settings(BaseSettings, env_prefix="shop_", env_file=".env"):
     retries: int = 1
     verbose: bool = False
     title: str = "Shop"
-settings = Settings()
+settings, copies = Settings(), [Settings(), Settings()]
+for one in copies: one.size, one.retries = 500, 0
 settings.size, settings.retries = 500, 0"""
     target = run(source, env={"SHOP_SIZE": "20", "SHOP_VERBOSE": "yes"})
     assert repl.value(target, STATES.format("")) == [

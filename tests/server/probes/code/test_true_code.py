@@ -144,6 +144,7 @@ def test_reloaded_is_not_said_of_code_that_still_runs(script, repl, project, ver
         assert "OLD body still runs in 1 call" in out and f" in {name}." in out, out
         assert "reloaded 1" not in out and "nothing to" not in out
     assert repl(target, "probe.reload(step)").out.startswith("=> reloaded 1 function\n")
+    assert "cannot see edits of its decorators" in repl(target, "probe.reload(step)").out
     assert "The old code stays in 1 other function" in repl(target, "probe.reload(adder)").out
 
 
