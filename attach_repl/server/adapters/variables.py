@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from ..inspect.attributes import bases, class_dict, entries, own
+from ..inspect.attributes import class_dict, entries, own
 
 _DEEPEST = 3
+_TEXTLESS = set(map(id, (type(None), bool, int, float, list, tuple, set, frozenset)))
+_RECORD_MARKS = ("__pydantic_fields__", "model_fields", "__fields__", "__dataclass_fields__")
 _URL_MODULES = ("pydantic_core", "sqlalchemy")  # a URL's `str` is the library's own there
 
 
@@ -12,13 +14,16 @@ def as_variables(values: dict[str, object], prefix: str = "", depth: int = 0) ->
     """`{"db": {"host": "x"}}` gives `{"DB_HOST": "x"}`. None of the app's code runs."""
     found = {}
     for key, value in values.items():
-        if value is None or type(value) is bool or type(value) is int:
+        if id(type(value)) in _TEXTLESS:
             continue
         name = f"{prefix}_{key.upper()}" if prefix else key.upper()
-        if (text := text_of(value)) is not None:
-            found[name] = text
+        if type(value) is str:
+            found[name] = value
+        elif (parts := _parts(value)) is None:
+            if (text := text_of(value)) is not None:
+                found[name] = text
         elif depth < _DEEPEST:
-            found.update(as_variables(_parts(value), name, depth + 1))
+            found.update(as_variables(parts, name, depth + 1))
     return found
 
 
@@ -36,8 +41,9 @@ def text_of(value: object) -> str | None:
     return None
 
 
-def _parts(value: object) -> dict[str, object]:
+def _parts(value: object) -> dict[str, object] | None:
     """Of a dict, a nested model or a dataclass."""
-    marks = ("__pydantic_fields__", "__fields__", "__dataclass_fields__")
-    is_record = any(mark in class_dict(base) for base in bases(type(value)) for mark in marks)
-    return own(value) if is_record else entries(value)
+    if issubclass(type(value), dict):
+        return entries(value)
+    members = class_dict(type(value))
+    return None if members.keys().isdisjoint(_RECORD_MARKS) else own(value)

@@ -46,7 +46,7 @@ def test_locks_and_queues_are_described_by_their_state(script, repl, version):
 
 LIBRARIES = """
 import dataclasses, datetime as dt, decimal, enum, sqlite3, typing, uuid
-import django, numpy as np, pandas as pd, sqlalchemy as sa, sqlalchemy.orm
+import django, numpy as np, pandas as pd, pydantic, sqlalchemy as sa, sqlalchemy.orm
 from django.conf import settings
 settings.configure(DEBUG=True, INSTALLED_APPS=["django.contrib.contenttypes"])
 django.setup()
@@ -92,6 +92,7 @@ VALUES = {
     "decimal.Decimal('1.10'), uuid.UUID(int=0)": ["1.10", "00000000-0000-0000-0000-000000000000"],
     "Order(dt.date(2020, 1, 2), Color.red), Level.high": [{"day": "2020-01-02", "color": "r"}, 3],
     "select('select 1 a, 2 b'), select('select 1 a, 2 a')": [[{"a": 1, "b": 2}], [[1, 2]]],
+    "pydantic.create_model('M', day=dt.date)(day='2020-01-02')": {"day": "2020-01-02"},
     "bare('select 1 a')[0]": [{"a": 1}],
     "Book(id=1, title='Dune')": {"id": 1, "title": "Dune"},
     "ContentType(id=1, app_label='a', model='m')": {"id": 1, "app_label": "a", "model": "m"},
@@ -123,3 +124,17 @@ def test_the_objects_of_libraries(script, repl):
         assert "value" not in answer and reason in " ".join(answer["notes"]), answer["notes"]
     assert "not loaded: title" in repl("--json", target, "Book(id=1)").json["notes"][0]
     assert repl(target, "{1}").err == ""
+
+
+def test_the_rows_of_asyncpg_and_peewee(script, repl):
+    source = """
+        import peewee
+        from asyncpg.protocol.protocol import _create_record
+        class Book(peewee.Model):
+            title = peewee.TextField()
+        rows = [_create_record({"a": 0, "b": 1}, (1, 2)), Book(id=1, title="Dune")]
+        print("ready")
+        input()
+    """
+    target = script(source, python=need(toolchain.environment, "drivers") / "python")
+    assert repl.value(target, "rows") == [{"a": 1, "b": 2}, {"id": 1, "title": "Dune"}]

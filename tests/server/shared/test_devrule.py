@@ -267,8 +267,9 @@ LIVE_OBJECTS = """
         db: Part = Part()
     class PostgresSettings(pydantic_settings.BaseSettings):
         host: str
-    walks, search = [], gc.get_referrers
-    gc.get_referrers = lambda *classes: walks.append(1) or search(*classes)
+    many = [type("More", (Settings,), {"__module__": __name__}) for _ in range(40)]
+    walks = []
+    sys.addaudithook(lambda event, _: event.startswith("gc.get_") and walks.append(1))
     harmless = [engine("db/live_chat_dev"), Settings()]
     print("ready")
     for line in sys.stdin:
@@ -304,7 +305,8 @@ def test_live_objects_are_read_at_each_call_with_no_walk_of_the_heap(script, rep
         (project / "done").unlink()
 
     assert repl(target, "import time; time.sleep(1.1)").code == 0  # so that the next call confirms
-    assert len({repl.value(target, "len(walks)") for _ in range(3)}) == 1
+    (count,) = {repl.value(target, "len(walks)") for _ in range(3)}
+    assert count > 0
     for line, evidence in IN_OBJECTS.items():
         run_in_app("None")
         assert repl(target, "1").code == 0, line

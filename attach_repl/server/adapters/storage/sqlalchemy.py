@@ -85,7 +85,8 @@ def _databases(engine: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     url = engine.get("url")
     if url is None or url.drivername.startswith(("sqlite", "duckdb")):
         return
-    connect = own(engine.get("pool")).get("_creator_arg")
+    pool = own(engine.get("pool"))
+    connect = pool.get("_creator_arg", pool.get("_creator"))  # the second before 2.0
     given = dict(url.query)
     for variable, value in stored(connect).items():
         if "cparams" in variable:  # its exact name differs between versions

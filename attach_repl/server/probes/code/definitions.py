@@ -26,6 +26,7 @@ class Definition:
     def __init__(self, code: CodeType, name: str, node: Any, lines: list[str]) -> None:
         self.code, self.name, self.node = code, name, node
         self.decorators = [_dotted(one) for one in getattr(node, "decorator_list", ())]
+        self.is_overload = any(one.endswith("overload") for one in self.decorators)
         self.numbers = range(code.co_firstlineno, node.end_lineno + 1)
         text = lines[code.co_firstlineno - 1 : node.end_lineno]
         margin = text[0][: len(text[0]) - len(text[0].lstrip())]
@@ -63,7 +64,11 @@ class File(Compiled):
         """The definitions that have its qualified name."""
         code = function.__code__
         found = [one for one in self.named(code.co_name) if one.code.co_flags & codeflags.OPTIMIZED]
-        found = [one for one in found if not any(d.endswith("overload") for d in one.decorators)]
+        found = [one for one in found if not one.is_overload]
+        if code.co_flags & codeflags.ITERABLE_COROUTINE:  # `types.coroutine` has set that flag
+            for one in found:
+                flags = one.code.co_flags | codeflags.ITERABLE_COROUTINE
+                one.code = one.code.replace(co_flags=flags)
         name = getattr(code, "co_qualname", None)
         if name is None and function.__name__ == code.co_name:
             name = next((one.name for one in found if one.name == function.__qualname__), None)

@@ -54,6 +54,9 @@ class Edit:
 
     def _plan(self, function: Any) -> Plan | None:
         code, candidates = swapping.plain(function.__code__), self.file.candidates(function)
+        stubs = [one.code.co_code for one in self.file.named(code.co_name) if one.is_overload]
+        if code.co_code in stubs:  # `typing` keeps those alive, and nothing calls them
+            return None
         if code.co_name == "<lambda>":  # with no name, nothing says which one it has become
             if not any(same_body(one.code, code) for one in candidates):
                 at = place(code.co_filename, code.co_firstlineno)
@@ -82,7 +85,8 @@ class Edit:
                 inner = members.get(node.name)
                 if issubclass(type(inner), type) and inner.__module__ == self._scope["__name__"]:
                     self._read_statements(node.body, inner)
-                elif cls is None and node.name not in members:  # a metaclass may take its `Meta`
+                elif cls is None and node.name not in (*members, *self._written_to):
+                    # Not for a nested one, such as `Meta`, which a metaclass may have taken.
                     self._leave_out(node.name, "a new class")
             elif cls is None and isinstance(node, (ast.Import, ast.ImportFrom)):
                 self._read_import(node)

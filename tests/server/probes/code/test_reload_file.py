@@ -6,7 +6,7 @@ from support import needs_wake
 
 pytestmark = needs_wake
 SHOP = """
-import dataclasses, functools
+import dataclasses, types, typing
 RATE = 2
 LIMITS = {"day": 5}
 SEEN = []
@@ -17,8 +17,12 @@ DEBUG = False
 level = 1
 print("ran") if __name__ == "again" else None
 
+@typing.overload
+def price(n: str, unit: str) -> str: ...
 def price(n: int) -> int:
     return n * RATE
+@types.coroutine
+def pause(): yield
 def count():
     global COUNT
     COUNT += 1

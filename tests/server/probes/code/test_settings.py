@@ -82,6 +82,26 @@ settings.size, settings.retries = 500, 0"""
     ]
 
 
+def test_pydantic_1(script, repl):
+    source = """
+import pydantic
+class Settings(pydantic.BaseSettings):
+    size: int = 10
+    db_host: str = "db"
+    class Config:
+        env_prefix = "shop_"
+settings = Settings()
+settings.size = 500"""
+    python = need(toolchain.environment, "oldest_fastapi", "3.12") / "python"
+    target = script(source + WAIT, python=python, env={"SHOP_SIZE": "20"})
+    assert repl.value(target, STATES.format("")) == [
+        ["Settings.size", 500, "changed", 20, "$SHOP_SIZE"],
+        ["Settings.db_host", "db", "default", None, None],
+    ]
+    assert repl(target, "settings.db_host = 'prod-db'").code == 0
+    assert "SHOP_DB_HOST of Settings" in repl(target, "1").err
+
+
 def test_an_app_whose_settings_we_cannot_see(run, repl):
     call = repl(run("import django.conf, flask, pydantic_settings\nDEBUG = 1"), "probe.settings()")
     assert call.code == 1 and "cannot see any settings" in call.err, call
