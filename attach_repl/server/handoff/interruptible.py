@@ -41,7 +41,9 @@ class Interruptible:
                     yield request
                 resume, given = self._coroutine.send, None
             except BaseException as error:
-                resume, given = self._coroutine.throw, error
+                # The app may log it, so it goes in without the entry for this frame.
+                entry = error.__traceback__
+                resume, given = self._coroutine.throw, error.with_traceback(entry and entry.tb_next)
 
     def _waiter(self) -> Any:
         """The code of the function that awaits now."""

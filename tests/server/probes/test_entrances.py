@@ -46,7 +46,7 @@ sent = [probe.request(path, how, data=body, headers=more) for how, path, body, m
 
 def test_the_exception_behind_a_500(site):
     failed = site.value('probe.errors(); r = probe.request("/fail"); [r.status, r.error.at]')
-    assert failed == [500, "shop.py:21"]
+    assert failed == [500, "shop.py:21"] and "attach_repl" not in site.target.log
     fetch(site.port, "/nowhere"), fetch(site.port, "/fail")
     (error,) = site.value("probe.errors(stop=True)")
     assert (error["request"], error["type"]) == ("GET /fail", "ZeroDivisionError")
@@ -255,7 +255,7 @@ def test_flask_with_no_app_costs_no_walk_of_the_heap(script, repl):
     """
     target = script(source, python=need(toolchain.apps) / "python")
     repl(target, "1")
-    counts = [repl.value(target, "len(walks)") for _ in range(4)]
-    assert counts[1] == counts[3]
+    counts = [repl.value(target, "len(walks)") for _ in range(6)]
+    assert counts[-1] - counts[0] <= 1  # the dev rule confirms its first walk once
     target.type("\n")
     wait_for(lambda: json.loads(repl("--json", target, "flask.current_app.name").out)["ok"])

@@ -67,6 +67,7 @@ def test_a_logged_in_post_is_fixed_and_replayed(serve, repl, kind, version):
     wait_until_saved(repl)
     timeline = repl(server, "probe.requests()[-1].timeline").out
     assert "each(total=60, quantity=0)" in timeline and "ZeroDivisionError" in timeline
+    assert timeline.count("status 500") <= 1
     printed = repl(server, "probe.requests()[-1]").out
     assert "cookie: ***" in printed and "hunter2" not in printed
 

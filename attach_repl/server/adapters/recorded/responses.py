@@ -62,7 +62,13 @@ def _made(_: object, response: Any, *__: object, **___: object) -> None:
         text = f"{class_name(type(error))}: {exceptions.message_of(error)}".removesuffix(": ")
         if place := exceptions.raised_at(error):
             site = sites.Site(place)
-    timeline.add(Status(int(status), text, site))
+    last = timeline.events[-1] if timeline.events else None
+    # A framework may make the same response twice, as Flask does to give it its own class.
+    if not (
+        type(last) is Status
+        and (last.status, last.text, last.site.blame) == (status, text, site.blame)
+    ):
+        timeline.add(Status(int(status), text, site))
 
 
 def _responses(name: str) -> Callable[[Changes, Any], None]:
