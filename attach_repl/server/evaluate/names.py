@@ -20,7 +20,6 @@ from __future__ import annotations
 import builtins
 import sys
 import time
-import types
 
 from .. import adapters
 from ..inspect import app
@@ -35,7 +34,6 @@ if TYPE_CHECKING:
 
 PROVIDED: dict[str, Callable[[], object]] = {}  # by higher layers: how to load `probe`
 _BUILTINS = vars(builtins)
-_LazyImport = getattr(types, "LazyImportType", None)
 _DEFINITIONS = (type, type(sys), type(len), type(lambda: 0))
 
 
@@ -120,8 +118,8 @@ def _is_launcher(main: dict[str, Any]) -> bool:
 
 def _resolved(value: Any) -> object:
     """Since 3.15 a global may be an import that has not run. Evaluated code's use of it runs it."""
-    is_lazy = type(value) is _LazyImport and control.current.get()
-    return value.resolve() if is_lazy else value
+    is_lazy = type.__repr__(type(value)) == "<class 'lazy_import'>"  # past any metaclass
+    return value.resolve() if is_lazy and control.current.get() else value
 
 
 _copies: tuple[object, list[str]] = None, []  # `own_modules` as it was, and the answer for it
