@@ -43,6 +43,8 @@ def is_own_file(path: object) -> bool:
         return False
     if path.startswith("<"):
         return path.startswith(_CELLS)
+    if "/" not in path and "." not in path:  # a library's name for code that it has generated
+        return False
     if _LIBRARIES[0] in path or _LIBRARIES[1] in path:
         return bool(checkout_of(path))
     if path.startswith((sys.base_prefix, sys.base_exec_prefix)) and STDLIB in path:
