@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 _BUSY_FIRES_WITHIN = 0.02
 _PENDING_FOR = 0.1
 _WAKE_UPS = 40  # an interpreter that is still starting ignores them
+_CLAIMS = 3  # wake-ups that try to claim the pending script
 _TRACER_LEAVES_WITHIN = 0.5  # if it is another client
 _REFUSED = (
     "process {pid} refused to run our bootstrap, most likely through an audit hook "
     "(sys.addaudithook) that forbids `compile` or `open`. Turn that hook off in development."
 )
+_RESTARTED = "process {pid} restarted itself (exec) before it was reached. No code ran. Try again."
 
 
 class WakeUp(Way):
@@ -110,6 +112,8 @@ class WakeUp(Way):
         broken: Closed | None = None  # once ptrace has failed, only the pending script can arrive
         while not (report := self._next_report(pause)):
             advice.check_alive(pid)
+            if self._memory.is_gone() and proc.link(pid, "exe"):  # one that is exiting has none
+                raise Failure(Kind.ATTACH, _RESTARTED.format(pid=pid))
             now = time.monotonic()
             under_way = before is not None and bool(proc.threads(pid) - before)
             if denied and now > (
@@ -122,6 +126,9 @@ class WakeUp(Way):
                 raise Failure(Kind.ATTACH, self._why_late(under_way, broken))
             if now > began + _PENDING_FOR and not (denied or under_way or broken):
                 self._disarm()  # in case we are killed; the wake-up can do without it
+            if fruitless >= _CLAIMS and not under_way:
+                # The thread of a client that gave up has claimed it, and run its own expired one.
+                self._flag = 0
             pause = 0.05
             if not (broken or under_way or proc.is_stopped(pid)):
                 threads = proc.threads(pid)

@@ -31,12 +31,22 @@ def run(*command: object, cwd: Path | None = None, env: dict[str, str] | None = 
 
 def program(name: str, package: str) -> str:
     """A program from PATH. For root, its Debian package is installed if it is not there."""
+    return _installed(lambda: shutil.which(name), name, package)
+
+
+def library(pattern: str, package: str) -> str:
+    """The same for a file in the system's folder of libraries."""
+    folder = Path(f"/usr/lib/{os.uname().machine}-linux-gnu")
+    return _installed(lambda: max(map(str, folder.glob(pattern)), default=None), pattern, package)
+
+
+def _installed(find: Callable[[], str | None], name: str, package: str) -> str:
     with toolchain._alone("programs"):
-        if not shutil.which(name) and os.geteuid() == 0 and shutil.which("apt-get"):
+        if not find() and os.geteuid() == 0 and shutil.which("apt-get"):
             run("apt-get", "update")
             run("apt-get", "install", "-y", "--no-install-recommends",
                 "-o", "DPkg::Lock::Timeout=600", package)  # fmt: skip
-    if found := shutil.which(name):
+    if found := find():
         return found
     raise Missing(f"install {name}: on Debian, `apt install {package}`")
 

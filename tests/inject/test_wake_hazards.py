@@ -1,13 +1,15 @@
 """Where a stop, a borrowed stack or a borrowed thread would harm the app, and does not."""
 
 import os
+import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
 from lib import debian, releases, soak_wake_target, toolchain
 from lib.targets import wait_for
-from support import Repl, need, needs_wake, threads
+from support import Repl, need, needs_wake, threads, unavailable
 
 from attach_repl.inject.linux.memory import Memory
 from attach_repl.inject.linux.wake import Waker
@@ -110,6 +112,28 @@ def test_a_socket_with_a_timeout_is_not_stopped_even_as_the_last_resort(script, 
     with Memory(target.pid) as memory:
         assert not Waker(memory).has_a_thread_to_stop()
     assert is_not_reached(repl, target)
+
+
+@pytest.mark.parametrize("wait", ["lingering_close", pytest.param("io_getevents", marks=on_x86)])
+def test_a_wait_that_is_not_known_to_restart_is_passed_over(script, repl, wait):
+    source = f"""
+        import ctypes, socket, struct, threading, time
+        def lingering_close():
+            server = socket.create_server(("127.0.0.1", 0))
+            client = socket.create_connection(server.getsockname())
+            client.send(bytes(30_000_000), socket.MSG_DONTWAIT)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+            print("ready")
+            print(client.close())
+        def io_getevents():
+            syscall, context, one = ctypes.CDLL(None).syscall, ctypes.c_long(), ctypes.c_long(1)
+            syscall(206, one, ctypes.byref(context))
+            print("ready")
+            print(syscall(208, context, one, one, ctypes.create_string_buffer(32), None))
+        threading.Thread(target={wait}).start()
+        time.sleep(3600)
+    """
+    attach_and_detach(repl, script(source, "3.12"))
 
 
 def test_a_running_thread_is_preferred_to_a_wait_that_would_fail(script, repl):
@@ -261,11 +285,32 @@ def test_the_wake_up_lands_in_the_main_interpreter(script, repl, version):
     assert repl.value(target, "_interpreters.get_current()[0], other") == [0, 1]
 
 
+@pytest.fixture(scope="module")
+def python_with_libffi_linked_in(tmp_path_factory):
+    """As the Pythons that uv installs have it. Built from the system's static libraries."""
+    if not shutil.which("cc"):
+        unavailable("needs a C compiler")
+    libraries = [
+        need(debian.library, "libpython3.1?.a", "python3-dev"),
+        need(debian.library, "libffi.a", "libffi-dev"),
+    ]
+    python = tmp_path_factory.mktemp("static") / "python3"
+    main = b"int Py_BytesMain(int, char **); int main(int n, char **v) {return Py_BytesMain(n, v);}"
+    whole = ["-Wl,--whole-archive", *libraries, "-Wl,--no-whole-archive"]
+    command = ["cc", "-no-pie", "-rdynamic", "-o", python, "-xc", "-", "-xnone", *whole]
+    subprocess.run([*command, "-lm", "-lz", "-lexpat"], input=main, check=True)
+    return python
+
+
+@pytest.mark.parametrize("libffi", ["shared", "linked in"])
 @pytest.mark.parametrize(
     "call",
     ["getchar()", "sem_wait(semaphore)", "sleep(3600)", "epoll_wait(poller, semaphore, 1, 10**6)"],
 )
-def test_main_thread_does_not_enter_or_end_a_c_call(script, repl, call):
+def test_main_thread_does_not_enter_or_end_a_c_call(script, repl, request, call, libffi):
+    python = None
+    if libffi == "linked in":
+        python = request.getfixturevalue("python_with_libffi_linked_in")
     source = f"""
         import ctypes, threading, time
         threading.Thread(target=time.sleep, args=[3600]).start()  # for the attach to borrow
@@ -275,7 +320,7 @@ def test_main_thread_does_not_enter_or_end_a_c_call(script, repl, call):
         print("ready")
         print(libc.{call})
     """
-    target = script(source, "3.12")
+    target = script(source, "3.12", python=python)
     target.wait_until_asleep()
     call = repl(target, "--main-thread", "--timeout=0.5", "print('ran')")
     assert call.code == 124 and call.out == "", call

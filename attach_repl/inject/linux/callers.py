@@ -36,7 +36,7 @@ class Callers:
 
     def is_pythons_own_wait(self, pc: int, registers: dict[int, int]) -> bool | None:
         """Did the interpreter or a known event loop call the C library? None if we cannot tell."""
-        # Python itself makes no relative sleep, but a build may have SQLite or libffi linked in.
+        # Python itself makes no relative sleep, but a build may have SQLite linked in.
         relative_sleep = self._libc.find("nanosleep") or ()
         stack_pointer = self._cpu.DWARF_STACK_POINTER
         for _ in range(_MOST_FRAMES):
@@ -45,8 +45,9 @@ class Callers:
             image = self._libc.image_at(pc)
             if image is None:
                 mapping = self._stacks.mapping_at(pc)
-                in_python = any(pc in part for part in self._python.code)
-                return in_python or (mapping is not None and is_known_file(mapping.path))
+                if any(pc in part for part in self._python.code):
+                    return not self._is_libffis_call(pc)
+                return mapping is not None and is_known_file(mapping.path)
             try:
                 pc, registers = unwind.caller(
                     self._memory.read, image.frame_table, pc, registers, stack_pointer
@@ -55,6 +56,14 @@ class Callers:
                 return None
             pc -= 1  # inside the call, which may be the last instruction of its function
         return None
+
+    def _is_libffis_call(self, last_byte: int) -> bool:
+        """The Pythons that uv installs have libffi linked in, and export no name for its code.
+
+        Compiled code calls libc by name, so it does not go through that scratch register.
+        """
+        call = self._cpu.LIBFFIS_CALL
+        return self._memory.read(last_byte + 1 - len(call), len(call)) == call
 
 
 def is_known_file(path: str) -> bool:

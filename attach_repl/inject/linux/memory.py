@@ -45,6 +45,13 @@ class Memory:
         if os.pwrite(self._fd, data, address) != len(data):
             raise ProcessLookupError
 
+    def is_gone(self) -> bool:
+        """After an exec or an exit. Until then, a read of the unmapped address 0 is an error."""
+        try:
+            return not self.read(0, 1)
+        except OSError:
+            return False
+
     @contextmanager
     def exclusively(self) -> Iterator[bool]:
         """Keep other clients out of this block. Gives False, at once, if one of them is in it."""

@@ -54,6 +54,7 @@ class Stop(base.Stop):
     LISTING = LISTING
     SYSCALLS = _WAITS | _OTHERS
     SIGRETURN = bytes.fromhex("681180d2 010000d4")  # mov x8, #139; svc #0
+    LIBFFIS_CALL = bytes.fromhex("20013fd6")  # blr x9
     DWARF_STACK_POINTER = 31
 
     def __init__(self, thread: Held, seen: waits.Wait | None) -> None:

@@ -29,12 +29,17 @@ _DIRECTION_FLAG = 0x400
 _SYSCALL_SIZE = 2
 _RIP_SLOT = 128 + 8  # how far below the stack pointer `resume` puts rip: just past the red zone
 _DESCRIPTOR_SIZE = 2560
+# A thread in any other call is left alone: a stop ends some for good, such as a lingering `close`.
 _NUMBERS = {
     "read": 0, "write": 1, "mmap": 9, "readv": 19, "writev": 20, "sendfile": 40, "connect": 42,
     "accept": 43, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "recvmsg": 47, "semop": 65,
     "rt_sigtimedwait": 128, "futex": 202, "restart_syscall": 219, "semtimedop": 220,
     "epoll_wait": 232, "splice": 275, "epoll_pwait": 281, "accept4": 288, "recvmmsg": 299,
     "sendmmsg": 307, "pwritev2": 328, "io_uring_enter": 426, "epoll_pwait2": 441,
+    "open": 2, "poll": 7, "select": 23, "pause": 34, "nanosleep": 35, "wait4": 61, "msgsnd": 69,
+    "msgrcv": 70, "fcntl": 72, "flock": 73, "rt_sigsuspend": 130, "clock_nanosleep": 230,
+    "mq_timedsend": 242, "mq_timedreceive": 243, "waitid": 247, "openat": 257, "pselect6": 270,
+    "ppoll": 271,
 }  # fmt: skip
 
 
@@ -42,6 +47,7 @@ class Stop(base.Stop):
     LISTING = LISTING
     SYSCALLS = {number: name for name, number in _NUMBERS.items()}  # noqa: RUF012
     SIGRETURN = bytes.fromhex("48c7c00f000000 0f05")  # mov rax, 15; syscall
+    LIBFFIS_CALL = bytes.fromhex("41ffd3")  # call r11
     DWARF_STACK_POINTER = 7
     RELEASED_DETOUR = 288
     FINISHES_TRANSFERS = True
@@ -63,7 +69,7 @@ class Stop(base.Stop):
 
     @classmethod
     def can_resume(cls, call: waits.Call) -> bool:
-        return True
+        return bool(call.name)
 
     def restart(self) -> None:
         self._set_result(waits.ERESTARTNOHAND)
