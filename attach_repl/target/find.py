@@ -180,6 +180,13 @@ def by_pid(pid: int, table: Table) -> Process:
             f"process {pid} is in a container. Give its port or folder, or "
             f"`--container NAME {inside}`; `attach-repl ls` has the name.",
         )
+    is_app_or_launcher = process.python or roles.workers(process)
+    if not is_app_or_launcher and any(map(roles.runs_app_code, _with_descendants(process))):
+        raise Failure(
+            Kind.ATTACH,
+            f"process {pid} ({process.program}) is no Python. Like init, a terminal or a shell's "
+            "prompt, it may host any number of apps. Give the app's own PID: see `attach-repl ls`.",
+        )
     return process
 
 

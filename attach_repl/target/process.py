@@ -85,9 +85,17 @@ class Process:
         # A reloader starts the same command anew, but with a variable added.
         return (self.command, self.environ) == (parent.command, parent.environ)
 
+    @cached_property
+    def group(self) -> int:
+        return self._ask(lambda: os.getpgid(self.pid), 0)
+
     @property
     def leads_group(self) -> bool:
-        return self._ask(lambda: os.getpgid(self.pid), 0) == self.pid
+        return self.group == self.pid
+
+    @cached_property
+    def session(self) -> int:
+        return self._ask(lambda: os.getsid(self.pid), 0)
 
     @staticmethod
     def is_alive(pid: int, started: int | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from .. import relayed
 from ..server.shared.commands import option
 from . import runners
 from .process import Process
@@ -56,12 +57,27 @@ def _started_by(launcher: Process) -> list[Process]:
     """The nearest Python apps below a program such as npm, make, a shell script or honcho."""
     found = []
     for child in launcher.children:
+        if _only_hosts(launcher, child):
+            continue
         is_between = child.is_fork or _is_spawned(child, "") or runners.is_launcher(child)
         if is_between or not child.python:
             found += _started_by(child)
         elif not _is_tooling(child):
             found.append(child)
     return found
+
+
+def _only_hosts(parent: Process, child: Process) -> bool:
+    """Is the child just one of whatever programs run there, and no part of the parent's own job?
+
+    Service managers, terminals and sshd give each child a session, and a shell's prompt gives each
+    command a process group. Init also adopts orphans, but a container's PID 1 is its own command.
+    """
+    if parent.python:  # a launcher that we know by name, or its fork: honcho makes sessions too
+        return False
+    if parent.pid == 1 and not relayed.container:
+        return True
+    return child.group != parent.group if _is_shell(parent) else child.session != parent.session
 
 
 def leaves(process: Process) -> list[Process]:

@@ -1,6 +1,8 @@
 """A target leads to the process that was meant, or to a refusal. A guess has a note."""
 
+import contextlib
 import json
+import os
 import subprocess
 
 import psutil
@@ -112,9 +114,48 @@ def test_a_launchers_pid_leads_to_its_python(start, repl, project, python, runne
         answer = repl(top, "--json", "counter").json
         assert answer["value"] == 3 and f"its worker {answer['pid']}" in answer["notes"][0]
         assert repl.value(project, "counter") == 3
+        assert "=> 3" in repl("--all", top, "counter").out
     finally:
         for process in family:  # honcho gives each its own session
             process.kill()
+
+
+@pytest.mark.parametrize("host", ["terminal", "shell", "script's shell"])
+def test_what_hosts_unrelated_programs_leads_to_none_of_them(start, repl, project, python, host):
+    (project / "main.py").write_text(IDLE)
+    commands = {
+        "terminal": ["setsid", "--fork", "--wait", python, "main.py"],  # a session, as sshd makes
+        "shell": ["bash", "-c", "exec -a -bash bash --noprofile 2>&0"],
+        "script's shell": ["bash", "-c", "bash --norc 2>&0; true"],
+    }
+    keyboard, terminal = os.openpty()
+    top = start(*commands[host], stdin=terminal)
+    os.write(keyboard, f"{python} main.py\n".encode())
+    top.wait_for_log("ready\n")
+    family = psutil.Process(top.pid).children(recursive=True)
+    try:
+        for flags in ([], ["--all"]):
+            call = repl(*flags, top, "counter")
+            assert call.code == 4 and "is no Python" in call.err, call
+        assert repl.value(project, "counter") == 3
+    finally:
+        for process in reversed(family):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        os.close(keyboard)
+        os.close(terminal)
+
+
+def test_init_leads_to_none_of_the_orphans_that_it_has_adopted(repl, project, python):
+    need_root("make a PID namespace")
+    (project / "main.py").write_text(IDLE)
+    init = f"""
+        mkfifo log; {python} -u main.py >log & read ready <log
+        {repl.command[0]} 1 counter; {repl.command[0]} --all 1 counter; true
+    """
+    command = ["unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", init]
+    done = subprocess.run(command, cwd=project, env=repl.environ, capture_output=True, timeout=90)
+    assert b"=> 3" not in done.stdout and done.stderr.count(b"process 1 ") == 2, done
 
 
 JOBS = """
