@@ -7,7 +7,6 @@ nobody of an assignment, unless its class has a property of that name. So `sys` 
 from __future__ import annotations
 
 import sys
-import types  # loaded before the change, since it takes `type(sys)` for the class of modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,16 +16,19 @@ if TYPE_CHECKING:
     from ..runtime.changes import Changes
 
 
+_Module = next(base for base in type(sys).__mro__ if base.__base__ is object)
+
+
 class _PosesAsModuleType(type):
     """`type(sys)` is a common way to name the class of modules, in importlib for one."""
 
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
         if cls is _Sys:
-            return types.ModuleType(*arguments, **options)
+            return _Module(*arguments, **options)
         return super().__call__(*arguments, **options)
 
     def __subclasscheck__(cls, other: type) -> bool:
-        return issubclass(other, types.ModuleType) if cls is _Sys else cls in other.__mro__
+        return issubclass(other, _Module) if cls is _Sys else cls in other.__mro__
 
     def __instancecheck__(cls, value: object) -> bool:
         return issubclass(type(value), cls)
@@ -38,7 +40,7 @@ def _missing(module: object, name: str) -> object:
 
 
 _Sys: Any = _PosesAsModuleType(
-    "module", (types.ModuleType,), {"__module__": "builtins", "__getattr__": _missing}
+    "module", (_Module,), {"__module__": "builtins", "__getattr__": _missing}
 )
 
 
@@ -61,8 +63,11 @@ def intercept(changes: Changes) -> None:
 
     def undo() -> None:
         if type(sys) is _Sys:
-            sys.__class__ = types.ModuleType
+            sys.__class__ = _Module
+        types = sys.modules.get("types")  # if it was first imported meanwhile, it took `type(sys)`
+        if types is not None and vars(types).get("ModuleType") is _Sys:
+            vars(types)["ModuleType"] = _Module
 
-    if type(sys) is types.ModuleType:
+    if type(sys) is _Module:
         changes.add(undo)
         sys.__class__ = _Sys
