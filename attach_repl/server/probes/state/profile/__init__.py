@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import time
 
 from ....inspect import source
 from ....inspect.errors import ProbeError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _SHOWN = {"running": 15, "waiting": 8}
 _WORTH_SHOWING = 1.0  # percent
 _FEW_SAMPLES = 50
+_LOOK_EVERY = 0.4  # for a stop
 
 
 class Profile(Table):
@@ -157,8 +159,14 @@ def profile(seconds: float = 3) -> Profile:
     with Changes("a profile") as changes:
         sampler = Sampler(changes)
         control.shielded(threads.start, sampler.run)
+        deadline = time.monotonic() + seconds
         try:
-            control.sleep(seconds)
+            # Each time that we wake, we may take the sampler's turn at the GIL. So we seldom do.
+            while (left := deadline - time.monotonic()) > 0:
+                if control.acquire(sampler.done, min(left, _LOOK_EVERY)):
+                    sampler.done.release()
+                    break
+                control.check()
         finally:
             sampler.stop()
             control.shielded(control.acquire, sampler.done)

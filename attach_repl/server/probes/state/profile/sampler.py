@@ -31,6 +31,8 @@ _TICK = 0.005
 _SLOW_TICK = 0.1  # for suspended tasks and greenlets, of which there may be thousands
 _SEARCH_TICK = 1.0  # for new greenlets, which takes a walk of the heap
 _BUDGET = 0.04  # of the time, for each of those three
+_WHOLE_COST = 3  # of a sample, as a multiple of the part that we can time: adding it up
+_MOST_WAITING = 100  # stacks that have not been added up yet
 _SWITCH_INTERVAL = 0.0001
 _MOST_STACKS = 20_000
 _DEEPEST = 200
@@ -94,15 +96,26 @@ class Sampler:
         jitter = _random.Random().random  # against an app that has a rhythm of its own
         began = due = slow_at = time.monotonic()
         slow_due, search_due, tick = began, began + _SEARCH_TICK, _TICK
+        looks: list[tuple[list[stacks.Call], bool, float]] = []
         while self._is_wanted and not self.is_full:
-            time.sleep(max(due - time.monotonic(), 0))
-            used, now = time.thread_time(), time.monotonic()
+            if (left := due - time.monotonic()) > 0:
+                time.sleep(left)
+            now, by_thread = time.monotonic(), stacks.by_thread()
             covered = due
             while due <= now or due == covered:
                 due += tick * (0.5 + jitter())
-            self._threads(due - covered)
+            looks += ((*one, due - covered) for one in self._with_states(by_thread))
             self.count, self.duration = self.count + 1, due - began
-            tick += (max(_TICK, (time.thread_time() - used) / _BUDGET) - tick) / 10
+            # Reading a state gives up the GIL. If a C call has kept it since, that has only just
+            # ended, and we must look before the thread moves on.
+            if time.monotonic() > due and len(looks) < _MOST_WAITING and self._is_wanted:
+                continue
+            used, count = time.thread_time(), len(looks)
+            while looks:
+                self._add(*looks.pop())
+            cost = _WHOLE_COST * (time.thread_time() - used) * len(self._last) / max(count, 1)
+            tick += (max(_TICK, cost / _BUDGET) - tick) / 10
+            del by_thread  # whose frames would keep the app's variables alive
             if now >= search_due:
                 used, self._greenlets = time.thread_time(), stacks.all_greenlets()
                 search_due = now + max(_SEARCH_TICK, (time.thread_time() - used) / _BUDGET)
@@ -112,16 +125,19 @@ class Sampler:
                     self._add(stack.calls, False, due - slow_at)
                 pause = max(_SLOW_TICK, (time.thread_time() - used) / _BUDGET)
                 slow_at, slow_due = due, now + pause * (0.5 + jitter())
+        for look in looks:
+            self._add(*look)
 
-    def _threads(self, seconds: float) -> None:
-        last, self._last, looked = self._last, {}, []
-        for number, (ident, calls) in enumerate(stacks.by_thread().items()):
+    def _with_states(
+        self, by_thread: dict[int, list[stacks.Call]]
+    ) -> Iterator[tuple[list[stacks.Call], bool]]:
+        """The calls of each of the app's threads, and whether it is running."""
+        last, self._last = self._last, {}
+        for number, (ident, calls) in enumerate(by_thread.items()):
             if not calls[0].is_ours:
                 self._last[ident] = id(calls[-1].code), calls[-1].offset
                 has_moved = self._last[ident] != last.get(ident)
-                looked.append((calls, self.states.is_running(ident, number == 0, has_moved)))
-        for calls, is_running in looked:
-            self._add(calls, is_running, seconds)
+                yield calls, self.states.is_running(ident, number == 0, has_moved)
 
     def _suspended(self) -> Iterator[stacks.Stack]:
         yield from stacks.of_greenlets(self._greenlets)
