@@ -24,7 +24,7 @@ import collections, json, sys, threading, time
 spent, clock = collections.Counter(), time.perf_counter
 
 def bursts():
-    for _ in range(15_000): pass
+    for _ in range(15_000 * SCALE): pass
 
 def long_cpu():
     for _ in range(1_000_000): pass
@@ -33,11 +33,11 @@ def c_call():
     sum(range(1_000_000))
 
 def asleep():
-    time.sleep(0.001)
+    time.sleep(0.001 * SCALE)
 
 def mix():
     while True:
-        for part in [bursts, asleep] * 25 + [long_cpu, c_call]:
+        for part in [bursts, asleep] * (25 // SCALE) + [long_cpu, c_call]:
             began = clock()
             part()
             spent[part.__name__] += clock() - began
@@ -104,6 +104,12 @@ def _shares(amounts: dict[str, float]) -> list[float]:
 
 
 def profile(bench: Bench, rounds: int) -> Iterator[Row]:
+    """The shorter the bursts, the more it matters that our sampler must wait for the GIL."""
+    for scale in (5, 1):
+        yield from _profile(bench, rounds, scale)
+
+
+def _profile(bench: Bench, rounds: int, scale: int) -> Iterator[Row]:
     def ours() -> dict[str, float]:
         amounts: dict[str, float] = collections.defaultdict(float)
         for row in _value(bench, target, f"probe.profile({_SECONDS}).functions"):
@@ -120,7 +126,7 @@ def profile(bench: Bench, rounds: int) -> Iterator[Row]:
     spy = toolchain.environment("inside", "3.13") / "py-spy"
     tools = [ours, py_spy] if bench.peers else [ours]
     errors, costs = collections.defaultdict(list), collections.defaultdict(list)
-    with _start(bench, "mix.py", _MIX) as target:
+    with _start(bench, "mix.py", f"SCALE = {scale}{_MIX}") as target:
         _value(bench, target, "len(probe.profile(0.1))")
         for _ in range(-(-rounds // 5)):
             for tool in tools:
@@ -137,7 +143,8 @@ def profile(bench: Bench, rounds: int) -> Iterator[Row]:
         texts = [form.format(statistics.median(figures[tool])) for tool in tools]
         return texts[0], "".join(f"py-spy {text}" for text in texts[1:])
 
-    what = "profile of bursts, long CPU, a C call and sleep: the worst share's error"
+    burst = 1000 * alone["bursts"] / alone["turns"] / (25 // scale)
+    what = f"profile of {burst:.1f} ms bursts, long CPU, a C call and sleep: the largest error"
     yield what, "5 points", *cells(errors, "{:.1f} points")
     yield "that app's time, profiled against not", "1.1 x", *cells(costs, "{:.2f} x")
 
