@@ -48,13 +48,13 @@ class Glibc(Libc):
     MARK = "gnu_get_libc_version"
     OWN_SIGNALS = (32, 33)
     HAS_FRAME_TABLES = True
-    WRITE_WITH_A_LOCK = ("malloc_stats", "malloc_info")
+    WRITE_WITH_A_LOCK = ("malloc_stats",)
 
     def may_hold_a_lock(self, call: waits.Call, pc: int) -> bool:
         """It waits for its own locks, perhaps holding another, in a plain FUTEX_WAIT.
 
-        Semaphores, condition variables and joins use FUTEX_WAIT_BITSET, and other libraries that
-        wait on a futex do so through `syscall`.
+        Semaphores use FUTEX_WAIT_BITSET, as condition variables and joins do in newer releases.
+        Other libraries that wait on a futex do so through `syscall`.
         """
         return waits.is_plain_futex_wait(call) and pc not in (self.find("syscall") or ())
 

@@ -28,7 +28,7 @@ class Collection:
 
     def _collect(self) -> None:
         if self._claim.acquire(False):
-            # The oldest generation is costly, so it gets its turn as seldom as CPython gives it.
+            # The oldest generation is costly, so it waits until its own threshold is passed.
             oldest_is_due = gc.get_count()[2] > (gc.get_threshold()[2] or 10)
             try:
                 gc.collect(2 if self._full or oldest_is_due else 1)

@@ -69,6 +69,9 @@ def sleep(wait: Callable[..., T], *arguments: object) -> T:
     hold needs both. So one C call, `next`, runs the wait and then switches the collector off. We
     have only just got the GIL, so no other thread runs before it is on again. With no GIL another
     thread of ours may be at the same place, so each switches it off only if it will switch it on.
+
+    From 3.12 an allocation only schedules a collection, and a raised threshold may not cancel that.
+    Python drops it if the collector is off as `next` returns. 3.12.0 to 3.12.2 run it all the same.
     """
     me = _thread.get_ident()
     waits = itertools.starmap(wait, [arguments])
