@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _contextvars
 import sys
+from types import MethodType
 
 from ..inspect.attributes import bases, class_name
 from ..runtime import faults
@@ -98,7 +99,9 @@ def carry_threads(changes: Changes, threading: Any) -> None:
 
 
 def _once(thread: Any, job: Callable[[], object]) -> Callable[[], object]:
-    def run() -> object:
+    """A method, as `run` was: Sentry's SDK takes its function, and passes the thread to that."""
+
+    def run(thread: Any) -> object:
         vars(thread).pop("run", None)
         try:
             return job()
@@ -106,7 +109,7 @@ def _once(thread: Any, job: Callable[[], object]) -> Callable[[], object]:
             patching.hide_frame(error)
             raise
 
-    return run
+    return MethodType(run, thread)
 
 
 def context_for_a_greenlet() -> _contextvars.Context:

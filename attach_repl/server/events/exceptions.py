@@ -162,7 +162,7 @@ def _innermost_variables(every: list[tuple[FrameType, int]]) -> dict[str, Any]:
         return {name: value for name, value in list(scope.items()) if name[:2] != "__"}
     if not atomic.has_gil() and not variables.is_at_rest(frames[-1]):  # raised on another thread
         return variables.read(frames[-1])
-    return dict(frames[-1].f_locals)
+    return dict(variables.of_callers(frames[-1]))
 
 
 def _table() -> tuple[Timeline | None, dict[int, Raised]] | None:
@@ -269,7 +269,7 @@ def _request_of(frame: FrameType | None) -> str:
     while frame is not None:
         code = frame.f_code
         for name in {"environ", "scope"}.intersection(code.co_varnames[: code.co_argcount]):
-            if type(given := frame.f_locals.get(name)) is dict:
+            if type(given := variables.of_callers(frame).get(name)) is dict:
                 method = given.get("REQUEST_METHOD") or given.get("method")
                 path = given.get("PATH_INFO") or given.get("path")
                 query = given.get("QUERY_STRING") or given.get("query_string", b"").decode("latin1")

@@ -10,6 +10,7 @@ import time
 from ..inspect import codeflags
 from ..inspect.attributes import Function, class_name
 from ..runtime import faults
+from ..runtime.changes import hide_frame as hide_frame
 from .timeline import Library, Query, active, current, inside
 
 TYPE_CHECKING = False
@@ -29,15 +30,6 @@ IMMUTABLE_TYPE = 1 << 8
 
 # The query or HTTP call under way. The layers below the first hook that saw it leave it alone.
 within: _contextvars.ContextVar[Span | None] = _contextvars.ContextVar("within", default=None)
-
-
-def hide_frame(error: BaseException) -> None:
-    """Take the frame that has just caught it out of its traceback. Follow this with `raise`.
-
-    It has no effect on 3.10, where `raise` restores the traceback.
-    """
-    entry = error.__traceback__
-    BaseException.with_traceback(error, entry and entry.tb_next)
 
 
 def replace(changes: Changes, owner: Any, name: str, wrapper: Any) -> None:

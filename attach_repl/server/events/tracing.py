@@ -10,6 +10,7 @@ import sys
 import time
 
 from ..inspect import codeflags, values
+from ..inspect.running.variables import HAS_PROXY, of_callers
 from ..inspect.wrappers import parameters
 from . import copies, sites
 from .timeline import EVENT_BYTES, LIMITS, MOST_TRACE_BYTES, Call, Line, Status, inside, parent_now
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-    from .timeline import Timeline
+    from .timeline import Event, Timeline
 
 _MOST_CALLS, _MOST_LINES = LIMITS["call"], LIMITS["line"]
 _CROWDED_CALLS, _CROWDED_BYTES = _MOST_CALLS * 3 // 4, MOST_TRACE_BYTES * 3 // 4
@@ -145,8 +146,18 @@ def suspended(timeline: Timeline, frame: FrameType) -> None:
 
 def resumed(timeline: Timeline, frame: FrameType) -> None:
     if call := timeline.running.get(id(frame)):
-        call.caller = parent_now()
+        caller = parent_now()
+        if caller is not call.caller and not _is_under(caller, call):
+            call.caller = caller
         inside.set(call.line or call)
+
+
+def _is_under(event: Event | None, call: Call) -> bool:
+    """A generator may be resumed by a task that it has started. That must not become its caller,
+    or `parent_now` would go round for ever."""
+    while event is not None and event is not call:
+        event = event.caller if type(event) is Call else event.parent
+    return event is call
 
 
 def line(timeline: Timeline, frame: FrameType, number: int) -> None:
@@ -174,7 +185,8 @@ def _end_line(timeline: Timeline, frame: FrameType, call: Any, now: float) -> No
     event, call.line = call.line, None
     event.ended = now
     if names := call.names.get(event.number):
-        variables, before = frame.f_locals, call.variables
+        variables = frame.f_locals if HAS_PROXY else of_callers(frame)
+        before = call.variables
         for name in names:
             value, old = variables.get(name, _UNSET), before.get(name, _UNSET)
             if value is not old and value is not _UNSET:

@@ -24,6 +24,15 @@ if TYPE_CHECKING:
 _in_force: dict[Changes, None] = {}  # oldest first
 
 
+def hide_frame(error: BaseException) -> None:
+    """Take the frame that has just caught it out of its traceback. Follow this with `raise`.
+
+    It has no effect on 3.10, where `raise` restores the traceback.
+    """
+    entry = error.__traceback__
+    BaseException.with_traceback(error, entry and entry.tb_next)
+
+
 class Changes:
     """What one feature has changed. As a context manager, it is undone at the end of the block.
 
@@ -49,9 +58,13 @@ class Changes:
         original, inherited, active = getattr(owner, name), name not in vars(owner), True
 
         def patched(*arguments: object, **options: object) -> object:
-            if active:
-                return around(original, *arguments, **options)
-            return original(*arguments, **options)
+            try:
+                if active:
+                    return around(original, *arguments, **options)
+                return original(*arguments, **options)
+            except BaseException as error:
+                hide_frame(error)
+                raise
 
         def undo() -> None:
             nonlocal active
@@ -69,7 +82,11 @@ class Changes:
 
         def around(original: Any, *arguments: object, **options: object) -> object:
             guarded(*arguments, **options)
-            return original(*arguments, **options)
+            try:
+                return original(*arguments, **options)
+            except BaseException as error:
+                hide_frame(error)
+                raise
 
         self.patch(owner, name, around)
 

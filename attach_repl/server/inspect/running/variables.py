@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-_HAS_PROXY = sys.version_info >= (3, 13)  # `f_locals` is a view of the variables themselves
+HAS_PROXY = sys.version_info >= (3, 13)  # `f_locals` is a view of the variables themselves
+_GIVE_LOCALS = frozenset(("locals", "vars", "exec", "eval"))
 
 
 def names(code: CodeType) -> set[str]:
@@ -40,7 +41,7 @@ def read(frame: FrameType) -> dict[str, Any]:
     """A copy of those that have a value now. A module's or class body's frame has none."""
     if not _is_function(frame):
         return {}
-    if not _HAS_PROXY:
+    if not HAS_PROXY:
         try:
             return _slots().read(frame)  # type: ignore[no-any-return]
         except ProbeError as error:  # which must not cost the rest of an answer
@@ -53,11 +54,19 @@ def read(frame: FrameType) -> dict[str, Any]:
     return {name: value for name, value in atomic.at_once(copy)[0].items() if type(name) is str}
 
 
+def of_callers(frame: FrameType) -> Any:
+    """Quickly, for a hook on the frame's own thread. Before 3.13 `f_locals` refills the dict that
+    `locals()` gave, so a function that may hold that dict is read the slow way."""
+    if HAS_PROXY or _GIVE_LOCALS.isdisjoint(frame.f_code.co_names) or not _is_function(frame):
+        return frame.f_locals
+    return read(frame)
+
+
 def write(frame: FrameType, name: str, value: object) -> None:
     """Assign one variable of a function, and touch no other."""
     if not threads.stacks_are_readable():
         raise ProbeError("assigning a local could crash free-threaded 3.13.")
-    if _HAS_PROXY:
+    if HAS_PROXY:
         # The old value comes along, so that its finalizer cannot run while the world is stopped.
         view = atomic.attribute(frame, "f_locals")
         atomic.at_once(atomic.later(view.get, name), atomic.later(setitem, view, name, value))

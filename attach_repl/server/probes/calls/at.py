@@ -10,6 +10,7 @@ from ...inspect import app, codeflags
 from ...inspect.compiled import codes
 from ...inspect.errors import ProbeError
 from ...inspect.frames import place
+from ...inspect.running.variables import of_callers
 from ...inspect.values import show, snapshot
 from ...runtime import control, threads
 from ...shared import mounts
@@ -65,7 +66,7 @@ class At(Filling):
             calls.subscribe_to_line(changes, self, code, scope, self._line)
 
     def line(self, frame: FrameType) -> None:
-        variables = frame.f_locals
+        variables = of_callers(frame)
         if (self._test and not self._test(variables)) or not self._take():
             return
         values: dict[str, object] = {}

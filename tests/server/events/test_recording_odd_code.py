@@ -1,0 +1,105 @@
+"""Unusual but valid code runs under a recording as it does without one."""
+
+import pytest
+from lib import toolchain
+
+MAIN = """
+import sys
+print("ready", flush=True)
+for line in sys.stdin:
+    print("result", job(), flush=True)
+"""
+
+
+@pytest.fixture
+def compare(script, repl):
+    """Run the app's `job` without and then with the probes, and expect the same output."""
+
+    def both(source, probes, version=toolchain.MAIN):
+        target = script(source + MAIN, version, quiet=False)
+        target.type("\n")
+        target.wait_for_log("done\n")
+        unrecorded = target.log.removeprefix("ready\n")
+        repl.value(target, f"{probes}; None")
+        target.type("\n")
+        target.wait_for_log(f"ready\n{unrecorded * 2}")
+        return target
+
+    return both
+
+
+def test_a_thread_runs_when_a_library_wraps_its_run_method(compare):
+    """As Sentry's SDK does, by default."""
+    source = """
+import threading
+start = threading.Thread.start
+def wrapping_start(thread):
+    function = getattr(thread.run, "__func__", thread.run)
+    thread.run = lambda: function(threading.current_thread())
+    start(thread)
+threading.Thread.start = wrapping_start
+def job():
+    thread = threading.Thread(target=print, args=["in the thread"])
+    thread.start()
+    thread.join()
+    return "done"
+"""
+    compare(source, "probe.trace(job)")
+
+
+@pytest.mark.parametrize("version", ["3.11", toolchain.MAIN])
+def test_a_generator_may_be_resumed_by_work_that_it_has_started(compare, version):
+    source = """
+import contextvars
+def numbers():
+    yield contextvars.copy_context()
+    yield 2
+def drain(generator):
+    return list(generator)
+def job():
+    generator = numbers()
+    context = next(generator)
+    context.run(drain, generator)
+    context.run(drain, [])
+    return "done"
+"""
+    compare(source, "probe.trace(job)", version)
+
+
+@pytest.mark.parametrize(
+    ("version", "probes"),
+    [
+        ("3.12", "probe.errors()"),
+        ("3.12", "probe.trace(job, lines=True)"),
+        ("3.12", "probe.at('main.py:7')"),
+        ("3.11", "probe.at('main.py:7')"),
+    ],
+)
+def test_the_dict_from_locals_is_left_alone(compare, version, probes):
+    source = """
+def job(first="1", second="x", third="3"):
+    for name, value in locals().items():
+        try:
+            print(name, int(value))
+        except ValueError:
+            print(name, "is no number")
+    return "done"
+"""
+    compare(source, probes, version)
+
+
+def test_an_observed_function_that_raises_has_no_frame_of_ours(compare):
+    """As REST framework's `handle_exception` does for each failing view."""
+    source = """
+import traceback
+from concurrent.futures import Future
+def job():
+    future = Future()
+    future.cancel()
+    try:
+        future.set_exception(ValueError())
+    except Exception as error:
+        print([frame.name for frame in traceback.extract_tb(error.__traceback__)])
+    return "done"
+"""
+    compare(source, "probe.errors()", "3.11")
