@@ -216,6 +216,13 @@ class _Hook:
         _tell(self._event, id(self._code), sys._getframe(1), (value,))
         return value
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """cloudpickle sends a function's constants to a process that lacks our classes. There a
+        hook becomes a built-in thing that takes the same operator, and does nothing."""
+        if self._event != "returned":
+            return int, ()
+        return eval, ("type('Hook', (), {'__class_getitem__': lambda _, value: value})", {})
+
 
 def _with_hooks(original: CodeType, code: CodeType) -> CodeType:
     if not (group := _by_code.get(id(original))):

@@ -3,6 +3,9 @@
 `PY_START` is on for all code, which finds the project's functions as they run, in modules that are
 imported later too. For a library's code it disables itself at the first call. The other events are
 switched on for each function that is found, so that libraries run at full speed.
+
+Each callback drops a RecursionError of its own on the spot, since there is no room to call another
+function then.
 """
 
 from __future__ import annotations
@@ -43,6 +46,8 @@ def _start(code: CodeType, offset: int) -> object:
             frame = _getframe(1)
             if id(frame) not in timeline.running:  # `probe.trace(func)` begins its call itself
                 tracing.started(timeline, frame, known)
+    except RecursionError:
+        pass
     except BaseException as error:
         _failed(error)
     return None
@@ -53,6 +58,8 @@ def _return(code: CodeType, offset: int, result: object) -> None:
     if timeline is not None and (timeline.has_calls or type(result) is tuple):
         try:
             tracing.returned(timeline, _getframe(1), result)
+        except RecursionError:
+            pass
         except BaseException as error:
             _failed(error)
 
@@ -72,6 +79,8 @@ def _line(code: CodeType, number: int) -> None:
     if timeline is not None and timeline.has_lines:
         try:
             tracing.line(timeline, _getframe(1), number)
+        except RecursionError:
+            pass
         except BaseException as error:
             _failed(error)
 
@@ -82,6 +91,8 @@ def _raise(code: CodeType, offset: int, raised: BaseException) -> None:
     try:
         if tracing.is_projects(code):
             exceptions.thrown(_getframe(1), raised)
+    except RecursionError:
+        pass
     except BaseException as error:
         _failed(error)
 
@@ -94,6 +105,8 @@ def _unwind(code: CodeType, offset: int, raised: BaseException) -> None:
             exceptions.unwound(_getframe(1), raised)
             if timeline := current.get():
                 tracing.unwound(timeline, _getframe(1), raised)
+    except RecursionError:
+        pass
     except BaseException as error:
         _failed(error)
 

@@ -24,6 +24,10 @@ class _Original:
     def __init__(self, code: CodeType) -> None:
         self.attach_repl_original = code
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """The app may pickle the copy for another process, which has no use for this."""
+        return int, ()
+
 
 def plain(code: CodeType) -> CodeType:
     """The code as the app had it."""

@@ -103,3 +103,39 @@ def job():
     return "done"
 """
     compare(source, "probe.errors()", "3.11")
+
+
+def test_a_watched_function_can_be_sent_to_another_process(compare):
+    """joblib, Dask and Ray pickle a script's function with the constants of its code."""
+    source = """
+import marshal, pickle, subprocess, sys
+def add(number):
+    return number + 1
+CHILD = '''
+import marshal, pickle, sys, types
+bare, constants = pickle.load(sys.stdin.buffer)
+print(types.FunctionType(marshal.loads(bare).replace(co_consts=constants), {})(1))
+'''
+def job():
+    code = add.__code__
+    sent = pickle.dumps((marshal.dumps(code.replace(co_consts=())), code.co_consts))
+    subprocess.run([sys.executable, "-I", "-c", CHILD], input=sent)
+    return "done"
+"""
+    compare(source, "probe.watch(add), probe.at('main.py:4')", "3.11")
+
+
+@pytest.mark.parametrize("probes", ["probe.errors()", "probe.trace(job, lines=True)"])
+def test_runaway_recursion_has_no_frame_of_ours(compare, probes):
+    source = """
+import traceback
+def deeper():
+    deeper()
+def job():
+    try:
+        deeper()
+    except RecursionError as error:
+        print(sorted({frame.name for frame in traceback.extract_tb(error.__traceback__)}))
+    return "done"
+"""
+    compare(source, probes)
