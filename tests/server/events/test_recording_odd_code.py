@@ -2,6 +2,7 @@
 
 import pytest
 from lib import toolchain
+from lib.targets import fetch, free_port, wait_for
 
 MAIN = """
 import sys
@@ -139,3 +140,23 @@ def job():
     return "done"
 """
     compare(source, probes)
+
+
+def test_a_request_to_a_wsgi_app_that_is_a_generator_finishes(script, repl):
+    port = free_port()
+    source = f"""
+import threading, time
+from wsgiref.simple_server import make_server
+def app(environ, start_response):
+    start_response("200 OK", [])
+    yield b"hello"
+threading.Thread(target=make_server("127.0.0.1", {port}, app).serve_forever, daemon=True).start()
+print("ready", flush=True)
+while True:
+    time.sleep(0.02)
+"""
+    target = script(source, quiet=False)
+    repl.value(target, "probe.requests()")
+    assert fetch(port, "/")[0] == 200
+    rows = "[[row.body, row.finished] for row in probe.requests()]"
+    wait_for(lambda: repl.value(target, rows) == [["hello", True]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import GeneratorType
 from urllib.parse import quote
 
 from ....events.patching import hide_frame
@@ -109,7 +110,8 @@ class _Body:
                 data = next(self._parts)
         except StopIteration:
             self._stream.take_unread()
-            if not hasattr(self._body, "close"):
+            # An app that is a generator reaches us by `yield from`, which does not close us now.
+            if type(self._body) is GeneratorType or not hasattr(self._body, "close"):
                 self._stream.finish()
             raise
         except BaseException as error:
