@@ -22,10 +22,11 @@ _WEB_SYMPTOMS = """\
 _SYMPTOMS = """\
 | hangs, deadlock | `probe.threads()`, `probe.tasks()` |
 | slow, high CPU | `probe.profile()` |
-| memory grows | `probe.allocations()`, then `probe.holders(obj)` |
+| memory grows | `probe.allocations()`, then `probe.holders(obj_or_class)` |
 | a script's progress | a local's bare name, or `probe.frame("main")` |
 | a job goes wrong | `probe.trace(func).wait()`, `probe.errors(caught=True)` |
 | a value at a line | `probe.at("file.py:41").wait()` |
+| the code that runs | `probe.where(func)` |
 """
 
 
@@ -58,8 +59,8 @@ works. A session keeps variables. Give long code on stdin.
 | symptom | ask |
 | --- | --- |
 {_WEB_SYMPTOMS if project.is_web else ""}{_SYMPTOMS}
-A recording starts at its first call: make the thing happen, then call again.
-`help(probe.NAME)` has the details of each:
+`requests`, `errors` and `logs` record from their first call: act, then call again.
+`help(probe.NAME)` has the details:
 
 {teaching.PROBE_LIST}
 

@@ -47,7 +47,7 @@ class Overview(Row):
             *(f"  {text}" for text in places),
         ]
         advice = [f"  {one}" for one in self.advice[: min(_MOST_ADVICE, 24 - len(lines))]]
-        return printed(cut(line, 2 * _WIDTH) for line in [*lines, "ask next:", *advice])
+        return printed(cut(line, 4 * _WIDTH) for line in [*lines, "ask next:", *advice])
 
 
 def _doing(row: Row) -> str:

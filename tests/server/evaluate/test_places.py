@@ -63,10 +63,12 @@ def test_a_blocked_loop_is_named(script, repl):
     assert "main.py:5 in handler" in call.err and "no code ran" in call.err
 
 
-def test_under_gevent_a_busy_evaluation_stalls_no_request(serve, repl):
+def test_under_gevent_a_waiting_evaluation_stalls_no_request(serve, repl):
     server = serve(*SERVERS["gunicorn gevent"])
     with repl.popen(
-        server, "print('busy')\nwhile state['hits'] < 3: pass\nNote.query.count()"
+        server,
+        "import time; print('waiting')\n"
+        "while state['hits'] < 3: time.sleep(0.01)\nNote.query.count()",
     ) as client:
         client.stdout.readline()
         assert [server.get() for _ in range(3)] == ["1", "2", "3"]

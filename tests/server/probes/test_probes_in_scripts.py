@@ -9,7 +9,7 @@ from support import need, threads
 
 from attach_repl.cli import teaching
 from attach_repl.server.inspect.errors import ProbeError
-from attach_repl.server.probes.web.messages import HttpRequest
+from attach_repl.server.probes.web.composing import new_request, set_address, set_headers
 from attach_repl.server.shared.catalog import GROUPS, PROBES
 
 LIBRARY = """
@@ -137,13 +137,16 @@ def test_the_catalog_is_short_and_its_examples_parse():
     ],
 )
 def test_a_pasted_line(line, request_):
-    assert str(HttpRequest(line, None, None, None, None, None)) == request_
+    request = new_request()
+    set_address(request, line)
+    set_headers(request, None, None, None)
+    assert str(request) == request_
 
 
 @pytest.mark.parametrize("line", ["", "books", "Traceback (most recent call last):", None])
 def test_a_line_with_no_path(line):
     with pytest.raises(ProbeError):
-        HttpRequest(line, None, None, None, None, None)
+        set_address(new_request(), line)
 
 
 @pytest.mark.parametrize("version", toolchain.VERSIONS)
