@@ -213,8 +213,9 @@ def test_the_crash_of_a_task_that_we_waited_for_is_still_logged(script, repl):
     """
     target = script(source, quiet=False)
     assert repl(target, "--timeout=0.1", "await tasks[0]").code == 124
-    repl(target, "boom.set(); await asyncio.sleep(0.01); tasks.clear()")
-    wait_for(lambda: "never retrieved" in repl(target, "import gc; gc.collect()").err + target.log)
+    dropped = repl(target, "boom.set(); await asyncio.sleep(0.01); tasks.clear()")
+    collected = repl(target, "import gc; gc.collect()")
+    assert "never retrieved" in dropped.err + collected.err + target.log
 
 
 @pytest.mark.parametrize(
