@@ -172,7 +172,7 @@ def test_a_namespace_that_cannot_see_our_folder(script, repl, version):
 def test_a_full_disk(script, repl):
     repl.folder.mkdir(0o700)
     target = script(
-        version="3.12", via=in_namespace(f"mount -t tmpfs -o size=4m,mode=700 none {repl.folder}")
+        version="3.12", via=in_namespace(f"mount -t tmpfs -o size=16m,mode=700 none {repl.folder}")
     )
     inside = Repl(repl.folder, ["nsenter", "--mount", "-t", target.pid, COMMAND])
     filler = f"/proc/{target.pid}/root{repl.folder}/filler"
