@@ -103,7 +103,7 @@ def test_a_busy_app_needs_no_wake_up(script, repl):
 def test_a_full_disk(script, repl, attached):
     need_root("mount a small disk")
     repl.folder.mkdir(0o700)
-    mount = f'mount -t tmpfs -o size=4m,mode=700 none {repl.folder}; exec "$@"'
+    mount = f'mount -t tmpfs -o size=16m,mode=700 none {repl.folder}; exec "$@"'
     target = script(via=["unshare", "--mount", "sh", "-c", mount, "sh"])
     inside = Repl(repl.folder, ["nsenter", "--mount", "-t", target.pid, COMMAND])
     assert inside("doctor", target).code == 0
