@@ -43,5 +43,5 @@ def test_a_short_soak_under_load():
 
 
 def test_the_benchmark_gets_right_answers():
-    output = run("bench", "warm", "first", "round_trip", "--no-peers", "--rounds=1")
+    output = run("bench", "warm", "followed", "first", "round_trip", "--no-peers", "--rounds=1")
     assert output.count(" x") >= 14 and "no answer" not in output
