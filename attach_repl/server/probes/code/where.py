@@ -40,11 +40,16 @@ class Where(list[Row]):
                 lines.append(f"  ! {row.note}")
             # A library's decorator is seldom the question.
             if row.source and (row.role != "wrapper" or app.is_own_file(row.loaded_from)):
-                text = [cut(line, 200) for line in row.source.split("\n")]
-                if len(text) > _LINES:
-                    text[_LINES:] = [f"... {len(text) - _LINES} more lines"]
-                lines += indented(text, "    ")
+                lines += indented(_numbered(row.source, row._source_line), "    ")
         return printed(lines)
+
+
+def _numbered(text: str, first: int) -> list[str]:
+    lines = text.split("\n")
+    shown = dict(enumerate(lines[:_LINES], first))
+    width = len(str(max(shown)))
+    numbered = [f"{number:>{width}}  {cut(line, 200)}" for number, line in shown.items()]
+    return [*numbered, f"... {len(lines) - _LINES} more lines"] if lines[_LINES:] else numbered
 
 
 def where(obj: object) -> Where:
@@ -88,7 +93,8 @@ def _describe(layer: Any) -> Row:
         elif line:
             namesakes = definitions.File(file, {}).named(name.rpartition(".")[2])
             namesakes.sort(key=lambda one: abs(one.code.co_firstlineno - line))
-            row["source"] = namesakes[0].source if namesakes else None
+            if namesakes:
+                _set_source(row, namesakes[0])
     except ProbeError as error:
         row.update(changed=row["file_changed"], note=f"no source: {error}")
         return row
@@ -99,9 +105,15 @@ def _describe(layer: Any) -> Row:
     return row
 
 
+def _set_source(row: Row, definition: definitions.Definition) -> None:
+    """After an edit, its first line in the file may differ from the row's `line`."""
+    row["source"] = definition.source
+    row.live(_source_line=definition.numbers[0])
+
+
 def _compare(row: Row, function: Any, file: str) -> None:
     now = definitions.File(file, function.__globals__).find(function)
-    row["source"] = now.source
+    _set_source(row, now)
     row.live(decorators=now.decorators)
     # A cell or evaluated code cannot be edited, and is not compiled quite as a file is.
     is_same = source.written(file) is None or same_body(now.code, plain(function.__code__))

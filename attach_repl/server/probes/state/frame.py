@@ -7,6 +7,7 @@ from ...inspect.frames import place
 from ...inspect.running import stacks, variables
 from ...inspect.values import show
 from ...runtime import atomic, control
+from ...shared.text import indented
 from ..results import masked, printed
 
 TYPE_CHECKING = False
@@ -70,7 +71,7 @@ class Frame:
     def __repr__(self) -> str:
         call = self.__call
         at = place(call.code.co_filename, atomic.attribute(call.frame, "f_lineno"))
-        lines = [f"  {line}" for line in variable_lines(vars(self))]
+        lines = indented(variable_lines(vars(self)) or ["no local variable has a value"])
         return printed([f"{call.name}() at {at}, in {self.__owner}", *lines])
 
 

@@ -103,6 +103,21 @@ watches = [probe.watch(one, count=1) for one in {every}]
     assert refused.code == 1 and "cannot see" in refused.err, refused
 
 
+def test_the_source_has_the_line_numbers_that_the_file_has_now(script, repl, project):
+    source = "class Cart:\n    @staticmethod\n    def total():\n\n        return 1\n"
+    (project / "shop.py").write_text(source)
+    target = script("import shop\nprint('ready')\ninput()")
+    assert "\n    1  class Cart:\n    2      @static" in repl(target, "probe.where(shop.Cart)").out
+    (project / "shop.py").write_text("\n" * 6 + source)
+    assert repl(target, "probe.where(shop.Cart.total)").out.splitlines()[-4:] == [
+        "     8  @staticmethod",
+        "     9  def total():",
+        "    10",
+        "    11      return 1",
+    ]
+    assert repl.value(target, "probe.where(shop.Cart.total)[0].source").startswith("@static")
+
+
 LOOPS = """
 import asyncio, threading, time
 def step(): return "old"

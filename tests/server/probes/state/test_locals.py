@@ -112,6 +112,11 @@ def test_a_look_keeps_no_value_alive(script, repl, version):
     assert wait_for(lambda: repl.value(app, "[seen['holder']] if 'holder' in seen else []"))[0]
 
 
+def test_a_frame_with_no_locals_says_so(script, repl):
+    app = script("def main(): input('ready\\n')\nmain()")
+    assert repl(app, "probe.frame('main')").out.endswith("\n  no local variable has a value\n")
+
+
 def test_the_way_to_a_local_is_named(script, repl):
     app = script(EVERYWHERE)
     hints = {
