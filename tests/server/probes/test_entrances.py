@@ -104,6 +104,26 @@ book, stream, file, echo, *_, failed = rows = probe.requests()
     assert "attach_repl" not in site.target.log and "detour" not in site.target.log
 
 
+@pytest.mark.parametrize(
+    ("command", "body"),
+    [
+        ("hypercorn reads_late:asgi -b 127.0.0.1:{port}", "late"),
+        ("daphne -b 127.0.0.1 -p {port} reads_late:asgi", "late"),
+        ("uvicorn reads_late:asgi --port {port}", ""),  # which gives out none after the response
+        ("gunicorn -b 127.0.0.1:{port} reads_late:wsgi", "late"),
+    ],
+)
+def test_an_app_that_reads_the_body_after_its_answer_gets_the_same(command, body):
+    request = b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n\r\nlate"
+    with served(command) as site:
+        for preparation in ("1", "reads_late.heard.clear(), probe.requests()"):
+            site.value(preparation)
+            with socket.create_connection(("127.0.0.1", site.port), 20) as connection:
+                connection.sendall(request)  # in one piece, so the body is there before the answer
+                assert wait_for(lambda: site.value("reads_late.heard")) == [body]
+        assert site.value("probe.requests()[-1].request_body") == "late"
+
+
 @on("unknown")
 def test_a_guess_has_a_note(site):
     assert "we took its outermost layer, on_wsgi.Guard" in site('probe.request("/ready")').err

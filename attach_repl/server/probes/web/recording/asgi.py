@@ -66,8 +66,19 @@ class _Passage:
     def __init__(self, exchange: Exchange, receive: Any, send: Any) -> None:
         self.exchange, self._receive, self._send = exchange, receive, send
         self._receiving = 0
+        self._taken: list[Any] = []  # the messages that we have read in the app's place
+        self._done_taking: Any = None  # an `asyncio.Event`, once we have begun to
 
     async def receive(self) -> Any:
+        try:
+            if self._done_taking:
+                await self._done_taking.wait()
+            return self._taken.pop(0) if self._taken else await self._from_server()
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    async def _from_server(self) -> Any:
         self._receiving += 1
         try:
             message = await self._receive()
@@ -98,6 +109,8 @@ class _Passage:
             response.end()
             if self.exchange.left_unread:
                 await self.take_unread()
+                if str(getattr(self._receive, "__module__", "")).startswith("uvicorn."):
+                    self._taken.clear()  # or our recording would hide the app's mistake
         try:
             return await self._send(message)
         except BaseException as error:
@@ -105,14 +118,21 @@ class _Passage:
             raise
 
     async def take_unread(self) -> None:
-        """A server gives out no more of the body once the response has ended."""
+        """uvicorn gives out no more of the body once the response has ended, so we read it now.
+
+        Other servers do, and there the app may yet ask for it.
+        """
         asyncio = app.loaded("asyncio")
         if self._receiving or not (asyncio and asyncio._get_running_loop()):
             return
+        self._done_taking = asyncio.Event()
         try:
             while self.exchange.left_unread:
-                message = await asyncio.wait_for(self.receive(), _WAIT_FOR_BODY)
+                message = await asyncio.wait_for(self._from_server(), _WAIT_FOR_BODY)
+                self._taken.append(message)
                 if not message.get("more_body"):
                     break
         except Exception:  # it is slow to come, or the client has left: the body stays partial
             pass
+        finally:
+            self._done_taking.set()

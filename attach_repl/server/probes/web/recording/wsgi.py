@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from io import BytesIO
 from types import GeneratorType
 from urllib.parse import quote
 
@@ -149,6 +150,7 @@ class _Input:
     def __init__(self, stream: Any, exchange: Exchange) -> None:
         self._stream, self._exchange = stream, exchange
         self._position = 0
+        self._copy: BytesIO | None = None  # the app reads from this once we have taken the rest
 
     def _passed(self, data: bytes) -> None:
         """After a seek back, the app reads again what we have."""
@@ -163,6 +165,8 @@ class _Input:
             return found
 
         def read(*arguments: Any, **options: Any) -> Any:
+            if self._copy:
+                return getattr(self._copy, name, found)(*arguments, **options)
             try:
                 result = found(*arguments, **options)
             except BaseException as error:
@@ -193,12 +197,16 @@ class _Input:
 
     def take_unread(self) -> None:
         """Once the response is made, and before the server throws the rest of the body away."""
-        self._exchange.response.end()
+        exchange, position = self._exchange, self._position
+        exchange.response.end()
         try:
-            while (count := self._exchange.left_unread) and self.read(count):
+            while (count := exchange.left_unread) and self.read(count):
                 pass
         except Exception:  # the client has left, so the body stays partial
             pass
+        if self._position > position and exchange.has_whole_body:
+            self._copy = BytesIO(exchange.body)
+            self._copy.seek(position)
 
     def finish(self) -> None:
         if not self._exchange.timeline.finished:
