@@ -51,13 +51,28 @@ def carried(job: Callable[..., object]) -> Callable[..., object]:
 sites.carriers[:] = [carried(id).__code__]
 
 
+class _Job:
+    """A carried job that passes for the app's own, since a pool may log or name what it runs."""
+
+    __slots__ = ("__call__", "_original")
+
+    def __init__(self, job: Callable[..., object]) -> None:
+        self.__call__, self._original = carried(job), job
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
 def carry_jobs(changes: Changes, owner: Any, name: str, position: int) -> None:
     """That function hands a job, its argument at `position`, to another thread."""
     original = getattr(owner, name)
 
     def patched(*arguments: Any, **options: Any) -> Any:
         if len(arguments) > position and active() and not _pickles_jobs(arguments[0]):
-            job = carried(arguments[position])
+            job = _Job(arguments[position])
             arguments = (*arguments[:position], job, *arguments[position + 1 :])
         try:
             return original(*arguments, **options)

@@ -134,6 +134,26 @@ speak(), probe.logs(), speak()
     assert repl.value(jobs(), code) == [True, "order its own repr", 2]
 
 
+def test_a_job_that_we_follow_is_logged_under_its_own_name(script, repl):
+    source = "import aiosqlite; print('ready'); input()"
+    target = script(source, python=need(toolchain.environment, "drivers") / "python")
+    code = """
+import asyncio, logging
+async def ask():
+    async with aiosqlite.connect(":memory:") as db:
+        await db.execute("select 1")
+        await db.commit()
+lines, handler, log = [], logging.Handler(), logging.getLogger("aiosqlite")
+handler.emit = lambda record: lines.append(record.getMessage())
+log.addHandler(handler), log.setLevel("DEBUG")
+with probe.sql() as queries:
+    asyncio.run(ask())
+[queries.total, lines]"""
+    total, lines = repl.value(target, code)
+    assert total == 1
+    assert "executing functools.partial(<built-in method commit" in "\n".join(lines)
+
+
 def test_a_flood_of_exceptions_is_not_all_described(jobs, repl):
     target = jobs()
     repl.value(target, "probe.errors()")
