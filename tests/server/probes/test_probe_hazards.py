@@ -133,6 +133,33 @@ def test_reading_a_file_repeats_none_of_its_warnings(script, repl, project):
     assert "an edit of it is not taken" in repl(target, "probe.reload(same)").out
 
 
+@pytest.mark.parametrize("version", ["3.10", toolchain.MAIN])
+def test_a_profile_keeps_no_local_past_its_functions_return(script, repl, version):
+    """A frame that we hold keeps its variables, and a buffer with a view cannot be resized."""
+    source = """
+        import threading, time
+        refusals = []
+        def send(buffer):
+            view = memoryview(buffer)
+            time.sleep(0.0002)
+        def pump(buffer):
+            while True:
+                send(buffer)
+                try:
+                    buffer += b"x"
+                    del buffer[:1]
+                except BufferError as error:
+                    refusals.append(str(error))
+        threading.Thread(target=pump, args=[bytearray(9)], daemon=True).start()
+        print("ready"); input()
+    """
+    code = """
+probe.profile(0.1), __main__.refusals.clear()
+while "send" not in [row.function for row in probe.profile(1)]: pass
+__main__.refusals"""
+    assert repl.value(script(source, version), code) == []
+
+
 def test_a_function_left_in_the_app_keeps_its_globals(app, repl):
     repl(app, "exec('import math as m\\ndef f(): return m.e > 2\\n__main__.f = f')")
     assert repl.value(app, "f()") is True

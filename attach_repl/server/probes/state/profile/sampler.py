@@ -16,6 +16,7 @@ from ....inspect import app
 from ....inspect.running import stacks
 from ....runtime import threads
 from ....runtime.changes import Changes, Shared
+from . import places
 from .states import States
 
 TYPE_CHECKING = False
@@ -100,7 +101,7 @@ class Sampler:
         while self._is_wanted and not self.is_full:
             if (left := due - time.monotonic()) > 0:
                 time.sleep(left)
-            now, by_thread = time.monotonic(), stacks.by_thread()
+            now, by_thread = time.monotonic(), places.by_thread()
             covered = due
             while due <= now or due == covered:
                 due += tick * (0.5 + jitter())
@@ -115,7 +116,7 @@ class Sampler:
                 self._add(*looks.pop())
             cost = _WHOLE_COST * (time.thread_time() - used) * len(self._last) / max(count, 1)
             tick += (max(_TICK, cost / _BUDGET) - tick) / 10
-            del by_thread  # whose frames would keep the app's variables alive
+            del by_thread  # with no GIL it has frames, which keep the app's variables alive
             if now >= search_due:
                 used, self._greenlets = time.thread_time(), stacks.all_greenlets()
                 search_due = now + max(_SEARCH_TICK, (time.thread_time() - used) / _BUDGET)
