@@ -29,6 +29,9 @@ _PLAIN_DECORATORS: dict[str, Any] = {
     "property": property,
     "functools.cache": functools.cache,
 }
+# Python wraps these as it makes their class. And a class that has lost a `__new__` again, as at an
+# undo, refuses its constructor's arguments for good.
+_MADE_WITH_THE_CLASS = ("__new__", "__init_subclass__", "__class_getitem__")
 
 
 class Edit:
@@ -121,6 +124,8 @@ class Edit:
             self._leave_out(definition.name, f"a new function under @{definition.decorators[0]}")
         elif any(one is NO_LITERAL for one in (*positional, *keywords.values())):
             self._leave_out(definition.name, "a new function with a computed default")
+        elif cls is not None and node.name in _MADE_WITH_THE_CLASS:
+            self._leave_out(definition.name, f"a new {node.name}")
         elif set(code.co_freevars) - {"__class__"}:
             self._leave_out(definition.name, "a new function with type parameters")
         else:

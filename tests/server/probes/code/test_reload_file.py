@@ -108,6 +108,20 @@ def test_every_change_of_a_file(script, repl, edit, version):
     assert repl.value(target, code) == [BEFORE, True, False]
 
 
+def test_a_method_that_python_sets_up_with_its_class_is_not_added(script, repl, edit):
+    target = script(MAIN)
+    methods = """
+    def __new__(cls, *_): return super().__new__(cls)
+    def __init_subclass__(cls): pass
+    def __class_getitem__(cls, item): return cls
+"""
+    edit(("    # more methods\n", methods))
+    out = repl(target, "probe.reload(shop)").out
+    assert repl.value(target, "type('Sub', (shop.Cart,), {})(2).size") == 2
+    assert repl.value(target, "probe.undo(); shop.Cart(2).size") == 2
+    assert out.count("is not added") == 3, out
+
+
 def test_all_or_none(script, repl, edit):
     target = script(MAIN)
     for change, reason in [
