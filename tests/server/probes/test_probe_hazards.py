@@ -160,6 +160,17 @@ __main__.refusals"""
     assert repl.value(script(source, version), code) == []
 
 
+def test_a_reload_of_the_recorded_app_is_undone_after_the_recording(serve, repl, project):
+    server = serve("wsgi", "gunicorn -b 127.0.0.1:{port} plain")
+    target, file = f":{server.port}", project / "plain.py"
+    repl.value(target, "probe.requests()")
+    file.write_text(file.read_text().replace("200 OK", "201 Created"))
+    repl.value(target, "probe.reload(plain.application), probe.requests(stop=True)")
+    assert fetch(server.port)[0] == 201
+    assert repl("detach", target).code == 0
+    assert fetch(server.port)[0] == 200
+
+
 def test_a_function_left_in_the_app_keeps_its_globals(app, repl):
     repl(app, "exec('import math as m\\ndef f(): return m.e > 2\\n__main__.f = f')")
     assert repl.value(app, "f()") is True

@@ -31,10 +31,10 @@ class Swapped:
     """A function whose body is not its original one."""
 
     def __init__(self, function: Any) -> None:
-        self.original = body_of(function)
+        self.function, self.original = function, body_of(function)
         self.earlier: list[CodeType] = []  # every code that it has had before
         self.changes = Changes(f"the reloaded body of {true_name(function)}")
-        self.changes.add(lambda: _put(function, functions.pop(function).original))
+        self.changes.add(lambda: _put(self.function, functions.pop(self.function).original))
 
 
 class Assigned:
@@ -86,6 +86,20 @@ def replace(plan: Plan) -> None:
     lines.update(plan.numbers)
     functions[function].changes.add(lambda: lines.difference_update(plan.numbers))
     _put(function, plan.body)
+
+
+def hand_over(copy: Any, function: Any) -> None:
+    """A recording of requests has run a copy in that function's place, and the copy was reloaded.
+
+    Now that the recording ends, the function gets the new body, and an undo must restore it.
+    """
+    if (swapped := functions.get(copy)) is None:
+        return
+    _put(function, body_of(copy))
+    if function in functions:  # reloaded before the recording too, so that undo goes further back
+        swapped.changes.undo()
+    else:
+        swapped.function, functions[function] = function, functions.pop(copy)
 
 
 def _put(function: Any, body: Body) -> None:

@@ -7,6 +7,7 @@ import functools
 from ....adapters import nesting
 from ....adapters.web import ASGI, WSGI
 from ....events import patching, timeline
+from ....events.swapping import plain
 from ....inspect import codeflags
 from ....inspect.attributes import Function
 from ....inspect.errors import ProbeError
@@ -153,7 +154,11 @@ def _divert_function(changes: Changes, function: Any, instead: Callable[..., Any
 
     def undo() -> None:
         if function.__code__ is detour:
-            function.__code__ = original.__code__  # which probe.reload may have replaced
+            function.__code__ = original.__code__
+            if plain(original.__code__) is not plain(code):  # probe.reload has replaced it
+                from ...code import swaps
+
+                swaps.hand_over(original, function)
         if vars(function).get("__wrapped__") is original:
             del vars(function)["__wrapped__"]
             vars(function).update(vars(original))
