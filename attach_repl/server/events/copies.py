@@ -90,10 +90,10 @@ def _string(value: str, depth: int) -> str:
 def _joined(items: Iterable[object], count: int, depth: int) -> str:
     if not depth:
         return "..." if count else ""
-    parts, room = [], WIDTH
+    parts, chars_left = [], WIDTH
     for item in items:
         parts.append(written := _writers.get(type(item), _first_of_its_class)(item, depth - 1))
-        if (room := room - len(written)) < 0 or len(parts) == _ITEMS:
+        if (chars_left := chars_left - len(written)) < 0 or len(parts) == _ITEMS:
             break
     if len(parts) < count:
         parts.append(f"... {count - len(parts)} more")
@@ -111,7 +111,7 @@ def _tuple(value: tuple[object, ...], depth: int) -> str:
 def _dict(value: dict[object, object], depth: int) -> str:
     if not depth:
         return "{...}" if value else "{}"
-    parts, room = [], WIDTH
+    parts, chars_left = [], WIDTH
     for key, item in list(itertools.islice(value.items(), _ITEMS)):
         if type(key) is str and len(key) <= STRING:
             name = repr(key)
@@ -119,7 +119,7 @@ def _dict(value: dict[object, object], depth: int) -> str:
             name = _writers.get(type(key), _first_of_its_class)(key, 0)
         written = _writers.get(type(item), _first_of_its_class)(item, depth - 1)
         parts.append(f"{name}: {written}")
-        if (room := room - len(written)) < 0:
+        if (chars_left := chars_left - len(written)) < 0:
             break
     if len(parts) < len(value):
         parts.append(f"... {len(value) - len(parts)} more")
@@ -134,7 +134,7 @@ def _by_fields(cls: type, fields_of: Callable[[object], dict[str, Any]]) -> Writ
     name, is_own = attributes.class_name(cls), values.is_own_class(cls)
 
     def write(value: object, depth: int) -> str:
-        parts, room = [], WIDTH
+        parts, chars_left = [], WIDTH
         if depth:
             for key, item in fields_of(value).items():
                 if key[0] == "_":
@@ -147,7 +147,7 @@ def _by_fields(cls: type, fields_of: Callable[[object], dict[str, Any]]) -> Writ
                 else:
                     continue
                 parts.append(written)
-                if (room := room - len(written)) < 0:
+                if (chars_left := chars_left - len(written)) < 0:
                     break
         return f"{name}({', '.join(parts)})" if parts else f"<{name}>"
 

@@ -99,8 +99,8 @@ def lay_out(
     texts = {name: column for name, column in texts.items() if any(column)}
     widths = [min(_CELL, max(map(len, [name, *column]))) for name, column in texts.items()]
     if terminal := terminal_width():
-        room = terminal - indent - len(_GAP) * (len(widths) - 1)
-        while widths and sum(widths) > room and max(widths) > _NARROWEST:
+        available = terminal - indent - len(_GAP) * (len(widths) - 1)
+        while widths and sum(widths) > available and max(widths) > _NARROWEST:
             widths[widths.index(max(widths))] -= 1
     cells = map(_fitted, texts, texts.values(), widths)
     lines = [_GAP.join(map(str.ljust, line, widths)).rstrip() for line in zip(*cells, strict=True)]

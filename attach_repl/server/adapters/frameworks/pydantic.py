@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ...shared.devrule import Facts
     from ..configuration import Setting
 
-_HOMES = ("pydantic_settings.main", "pydantic.env_settings", "pydantic.v1.env_settings")
+_MODULES = ("pydantic_settings.main", "pydantic.env_settings", "pydantic.v1.env_settings")
 
 
 class PydanticSettings(Adapter):
@@ -40,8 +40,8 @@ ADAPTER = PydanticSettings()
 
 
 def _live() -> Iterator[Any]:
-    for home in _HOMES:
-        base = app.members(app.loaded(home)).get("BaseSettings")
+    for module in _MODULES:
+        base = app.members(app.loaded(module)).get("BaseSettings")
         if base and type.__subclasses__(base):
             yield from census.instances(base, sure=True)
 

@@ -103,9 +103,8 @@ class Traces(Filling):
             raise ProbeError(
                 "a generator runs in pieces, among its consumer's own work. Trace the consumer."
             )
-        self._builtins = function.__globals__.get(
-            "__builtins__"
-        )  # which hold the text of evaluated code
+        # They hold the text of evaluated code.
+        self._builtins = function.__globals__.get("__builtins__")
         super().__init__(true_name(function), count, seconds, _MOST_TIMELINES)
 
     def _listen(self, changes: Changes) -> None:

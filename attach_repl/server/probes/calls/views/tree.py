@@ -77,14 +77,18 @@ def _grow(rows: Sequence[Row], total: float | None) -> list[_Node]:
     return nodes
 
 
-def _choose(nodes: list[_Node], room: int) -> None:
-    """Half of the room at most goes to alarms, so that the time always has its share."""
+def _choose(nodes: list[_Node], most_lines: int) -> None:
+    """At most half of the lines go to alarms, so that the time always has its share."""
     alarms = sorted((one for one in nodes if one.alarm()), key=lambda one: -one.alarm())
     by_time = sorted(nodes, key=lambda one: -one.own_ms)
     used = 0
-    for candidates, limit in ((alarms, room // 2), (by_time[:5], room), (alarms, room * 3 // 4)):
+    for candidates, limit in (
+        (alarms, most_lines // 2),
+        (by_time[:5], most_lines),
+        (alarms, most_lines * 3 // 4),
+    ):
         used = _show(candidates, used, limit)
-    _show(sorted(nodes, key=lambda one: -one.ms), used, room)
+    _show(sorted(nodes, key=lambda one: -one.ms), used, most_lines)
 
 
 def _show(candidates: list[_Node], used: int, limit: int) -> int:
@@ -104,13 +108,13 @@ def _show(candidates: list[_Node], used: int, limit: int) -> int:
     return used
 
 
-def lay_out(rows: Sequence[Row], room: int, total: float | None) -> tuple[list[str], bool]:
+def lay_out(rows: Sequence[Row], most_lines: int, total: float | None) -> tuple[list[str], bool]:
     """The lines, and whether any event is folded or left out. `total` is the time to explain."""
     root, *nodes = _grow(rows, total)
     outside = []
     if total and root.own_ms >= total / 20:
         outside = [f"{root.own_ms:9.1f}  outside the project's functions"]
-    _choose(nodes, max(room - len(outside) - 1, 1))
+    _choose(nodes, max(most_lines - len(outside) - 1, 1))
     lines = []
     waiting = [(child, 0) for child in reversed(root.children)]
     while waiting:
