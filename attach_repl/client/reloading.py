@@ -9,8 +9,9 @@ from ..errors import Failure, Kind
 from ..server.shared import mounts
 from ..server.shared.messages import About, Outcome, Status
 from ..target import roles
+from ..target.find import NotYet
 from ..target.process import Process, Table
-from .connection import Connection
+from .connection import Closed, Connection
 
 STARTS_WITHIN = 10.0
 _RELOADER_NOTICES_WITHIN = 4.0
@@ -42,6 +43,9 @@ class Sources:
         self._worker = worker
         self._born = time.time() - worker.age()
         about = connection.ask(Status(role="exact", sources=True), deadline)
+        if isinstance(about, Closed):  # as it does when the worker exits, which may take long
+            connection.close()
+            raise NotYet(f"process {worker.pid} keeps hanging up. See the app's log.")
         if not isinstance(about, (About, Outcome)):
             from ..inject import advice
 

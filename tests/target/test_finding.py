@@ -202,6 +202,11 @@ def test_dramatiq(start, repl, project, runners, redis):
 
 
 SLOW_END = "\nimport atexit, time; atexit.register(time.sleep, 6)\n"
+# A C call keeps the server from answering until the app's exit has closed it.
+HANGS_UP_AT_END = f"""{SLOW_END}
+import ctypes, threading
+threading._register_atexit(ctypes.PyDLL(None).usleep, 900_000)
+"""
 SLOW_SHUTDOWN = """
 import asyncio, contextlib
 @contextlib.asynccontextmanager
@@ -217,8 +222,9 @@ app.router.lifespan_context = slow
     [
         ("fastapi", "uvicorn main:app --reload --port {port}", "main.py", SLOW_SHUTDOWN),
         ("django", "python manage.py runserver 127.0.0.1:{port}", "shop/views.py", SLOW_END),
+        ("django", "python manage.py runserver 127.0.0.1:{port}", "shop/views.py", HANGS_UP_AT_END),
     ],
-    ids=["uvicorn", "django"],
+    ids=["uvicorn", "django", "hanging up"],
 )
 def test_a_slow_reload_is_waited_for(serve, repl, project, app, command, file, addition):
     def save(text):
@@ -231,7 +237,7 @@ def test_a_slow_reload_is_waited_for(serve, repl, project, app, command, file, a
     assert repl.value(project, "state['hits']") == 1
     save(slow.replace('"hits": 1', '"hits": 2'))
     answer = repl(project, "--json", "--attach-timeout=60", "state['hits']").json
-    assert (answer["value"], answer["notes"]) == (2, [])
+    assert (answer["error"], answer.get("value"), answer["notes"]) == (None, 2, [])
 
 
 def test_old_code_has_a_note_if_no_reload_comes(serve, repl, project):
