@@ -25,6 +25,7 @@ _machinery: "Any" = sys.modules["_frozen_importlib"]
 _files: "Any" = sys.modules["_frozen_importlib_external"]
 _private: "dict[str, Any]" = {}
 _load_code: "Any" = None  # the bootstrap's
+_switching: "Any" = None  # runtime/switching.py, once that is loaded
 _importing: "list[int]" = []
 _unfinished: "dict[tuple[int, str], Any]" = {}
 
@@ -40,24 +41,22 @@ _PATH = [
 
 
 def begin(build: str, load_code: "Any", **unpatched: object) -> None:
-    global _load_code
+    global _load_code, _switching
     _load_code = load_code
     _private.update(unpatched)
     _private[PACKAGE] = package = type(sys)(PACKAGE)
-    package.__path__ = [_FOLDER]
+    package.__path__ = []
     # Like the hooks of `lifecycle`, these cannot be unregistered, and do nothing once we are gone.
     _private["posix"].register_at_fork(
-        before=lambda: _before_fork(build), after_in_child=_importing.clear
+        before=lambda: _before_fork(build), after_in_child=_after_fork_in_child
     )
+    _switching = ours("runtime.switching")
 
 
 def move_if_gone(folder: str) -> None:
     """Our copy may have been deleted with its state folder. `folder` has the same build."""
     global _FOLDER
     if not _private["posix"].access(f"{_FOLDER}/loader.py", _private["posix"].F_OK):
-        for name, module in _private.copy().items():
-            if name.startswith(PACKAGE) and hasattr(module, "__path__"):
-                module.__path__ = [folder + module.__path__[0].removeprefix(_FOLDER)]
         _FOLDER = folder
 
 
@@ -69,6 +68,12 @@ def _before_fork(build: str) -> None:
     except Exception as error:  # CPython would print it in the app's log
         if faults := _private.get(f"{PACKAGE}.runtime.faults"):
             faults.record("preparing for a fork", error)
+
+
+def _after_fork_in_child() -> None:
+    _importing.clear()
+    if _switching:
+        _switching.restore_in_child()
 
 
 def ours(name: str) -> "Any":
@@ -132,10 +137,7 @@ globals().update({name: _BUILTINS[name] for name in _USED_BUILTINS.split()})  # 
 class _GuardedLoader(_files.SourceFileLoader):  # type: ignore[misc]
     def exec_module(self, module: object) -> None:
         vars(module)["__builtins__"] = _BUILTINS
-        if self.path.startswith(_FOLDER):
-            exec(_load_code(_private["posix"], self.path, _FOLDER), vars(module))
-        else:
-            exec(self.get_code(self.name), vars(module))
+        exec(self.get_code(self.name), vars(module))
 
 
 def _module(name: str) -> "Any":
@@ -144,10 +146,14 @@ def _module(name: str) -> "Any":
         return module
     _importing.append(me)
     try:
-        return _load(name, me)
+        if name.partition(".")[0] == PACKAGE:
+            return _load_ours(name, me)
+        return _load_library(name, me)
     finally:
         if me in _importing:
             _importing.remove(me)
+        if _switching and me not in _importing:
+            _switching.restore(me)
 
 
 def _finish_imports() -> None:
@@ -160,11 +166,38 @@ def _finish_imports() -> None:
         pause.acquire(timeout=0.001)
 
 
-def _load(name: str, me: int) -> "Any":
+def _load_ours(name: str, me: int) -> "Any":
+    """Without importlib's finders, which would leave our folders in `sys.path_importer_cache`."""
+    posix = _private["posix"]
+    if _switching:
+        _switching.shorten(me, _switching.FOR_LOADING)
+    parent_name, _, leaf = name.rpartition(".")
+    parent = _module(parent_name)
+    module = type(sys)(name)
+    stem = _FOLDER + name.removeprefix(PACKAGE).replace(".", "/")
+    if posix.access(stem, posix.F_OK):
+        module.__file__, module.__package__, module.__path__ = f"{stem}/__init__.py", name, []
+    else:
+        module.__file__, module.__package__ = f"{stem}.py", parent_name
+    vars(module)["__builtins__"] = _BUILTINS
+    try:
+        code = _load_code(posix, module.__file__, _FOLDER)
+    except FileNotFoundError:
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name) from None
+    _unfinished[me, name] = module
+    try:
+        exec(code, vars(module))
+    finally:
+        del _unfinished[me, name]
+    setattr(parent, leaf, _private.setdefault(name, module))
+    return _private[name]
+
+
+def _load_library(name: str, me: int) -> "Any":
     top = name.partition(".")[0]
     parent_name, _, leaf = name.rpartition(".")
     parent = _module(parent_name) if parent_name else None
-    private = top == PACKAGE or top in _UNPATCHED
+    private = top in _UNPATCHED
     if not private:
         loaded = name in sys.modules and _is_stdlib(sys.modules.get(top))
         shadowed = set() if loaded else _shadowed()
@@ -183,7 +216,7 @@ def _load(name: str, me: int) -> "Any":
     if private:
         module = _unfinished[me, name] = _machinery.module_from_spec(spec)
         alias = f"{PACKAGE}_{name}"
-        if top != PACKAGE and spec.origin.endswith(".py"):  # it may look for itself in sys.modules
+        if spec.origin.endswith(".py"):  # it may look for itself in sys.modules
             module.__name__, sys.modules[alias] = alias, module
         try:
             spec.loader.exec_module(module)

@@ -13,7 +13,7 @@ import sys
 import time
 
 from ..shared import mounts, proc
-from . import collector, faults, tools
+from . import collector, faults, switching, tools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -123,6 +123,7 @@ class Evaluating:
     def __exit__(self, *_: object) -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, _ASYNCHRONOUS)
         tools.hide()
+        switching.restore(_thread.get_ident())  # if a forced stop kept the loader from doing so
         correct_threading()
         _evaluating.pop(_thread.get_ident(), None)
         self._stand_in = known_to_threading().pop(_thread.get_ident(), None)

@@ -49,3 +49,23 @@ print(wrong, gc.isenabled())
     file = toolchain.ROOT / "attach_repl/server/runtime/collector.py"
     app = start(need(toolchain.python, "3.14t"), "-c", code, file)
     assert (app.process.wait(120), app.log) == (0, "False True\n")
+
+
+@pytest.mark.parametrize("version", toolchain.VERSIONS)
+def test_the_switch_interval_is_short_only_while_we_load(script, repl, version):
+    """Else a busy event loop keeps the loading thread from the GIL, until the attach times out."""
+    source = """
+        import sys, time
+        sys.setswitchinterval(0.007)
+        seen = {}
+        def hook(event, arguments):
+            if event == "exec":
+                seen[arguments[0].co_filename.rpartition("/")[2]] = sys.getswitchinterval()
+        sys.addaudithook(hook)
+        print("ready")
+        time.sleep(3600)
+    """
+    app = script(source, version)
+    code = "probe.settings; seen['listener.py>'], seen['settings.py>'], sys.getswitchinterval()"
+    assert repl.value(app, code) == pytest.approx([0.001, 0.001, 0.007], abs=2e-6)
+    assert repl.value(app, "[f for f in sys.path_importer_cache if '/servers/' in f]") == []

@@ -11,7 +11,7 @@ BUSY = """
 import asyncio, sys, threading, time
 sys.setswitchinterval(0.007)
 def hot():
-    return sum(range(200_000))
+    return sum(range(1_000_000))
 def nap():
     time.sleep(3600)
 async def waiter():
@@ -44,7 +44,7 @@ def test_threads_and_tasks_are_sampled(script, repl, version):
 def test_the_saved_files(script, repl, project):
     app = script(BUSY)
     call = repl(app, "p = probe.profile(0.5); p.save('a.svg'); p.save('a.json'); p.save(); p")
-    assert "return sum(range(200_000))" in call.out and "\x1b" not in call.out
+    assert "return sum(range(1_000_000))" in call.out and "\x1b" not in call.out
     (unnamed,) = repl.folder.rglob("*profile.svg")
     assert str(unnamed) in call.err and unnamed.read_text() == (project / "a.svg").read_text()
     labels = [one.text for one in ElementTree.parse(unnamed).iterfind(".//{*}title")]

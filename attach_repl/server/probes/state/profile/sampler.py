@@ -9,13 +9,11 @@ from __future__ import annotations
 
 import _random
 import collections
-import sys
 import time
 
 from ....inspect import app
 from ....inspect.running import stacks
-from ....runtime import threads
-from ....runtime.changes import Changes, Shared
+from ....runtime import switching, threads
 from . import places
 from .states import States
 
@@ -24,6 +22,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import CodeType
     from typing import Any
+
+    from ....runtime.changes import Changes
 
     Step = tuple[int, int]  # the id of a code object, and a line
     Key = tuple[bool, tuple[Step, ...]]  # was it running, and its stack, outermost first
@@ -34,25 +34,9 @@ _SEARCH_TICK = 1.0  # for new greenlets, which takes a walk of the heap
 _BUDGET = 0.04  # of the time, for each of those three
 _WHOLE_COST = 3  # of a sample, as a multiple of the part that we can time: adding it up
 _MOST_WAITING = 100  # stacks that have not been added up yet
-_SWITCH_INTERVAL = 0.0001
 _MOST_STACKS = 20_000
 _DEEPEST = 200
 _PROLOGUE = 8  # bytes of code, in which a function sets itself up
-
-
-def _shorten_switch_interval(changes: Changes) -> None:
-    apps = sys.getswitchinterval()
-    sys.setswitchinterval(min(apps, _SWITCH_INTERVAL))
-    ours = sys.getswitchinterval()
-
-    def restore() -> None:
-        if sys.getswitchinterval() == ours:
-            sys.setswitchinterval(apps + 1e-7)  # it is rounded down to microseconds
-
-    changes.add(restore)
-
-
-_quick_switching = Shared(_shorten_switch_interval)
 
 
 class Function:
@@ -78,7 +62,8 @@ class Sampler:
 
             self._loops = eventloop.running_loops()
         self._greenlets = stacks.all_greenlets()
-        changes.use(_quick_switching)
+        changes.add(lambda: switching.restore(self))
+        switching.shorten(self, switching.FOR_SAMPLING)
         changes.add(self.stop)
 
     def stop(self) -> None:

@@ -1,0 +1,51 @@
+"""Shorten the app's switch interval for a while, so that a thread of ours gets the GIL promptly.
+
+A thread that waits for the GIL demands it only when a whole interval has passed with no release. A
+busy event loop releases it every few milliseconds and takes it straight back, and so can keep a
+waiting thread out for seconds. A shorter interval ends that, and shortens the app's waits for us.
+
+There is no lock, which a fork or a stop could leave held. Our intervals are odd numbers of
+microseconds instead: any other value is the app's own, whenever it was set.
+"""
+
+import sys
+
+FOR_LOADING = 1001  # microseconds; shorter, and loading would wait for more of the app's C calls
+FOR_SAMPLING = 101
+
+_wanted: "dict[object, int]" = {}  # by who wants it
+
+
+def _current() -> int:
+    return round(sys.getswitchinterval() * 1e6)
+
+
+_apps = _current()
+
+
+def shorten(holder: object, microseconds: int) -> None:
+    _wanted[holder] = microseconds
+    _apply()
+
+
+def restore(holder: object) -> None:
+    if _wanted.pop(holder, None):
+        _apply()
+
+
+def restore_in_child() -> None:
+    if _wanted:
+        _wanted.clear()
+        _apply()
+
+
+def _apply() -> None:
+    """Looks again after each change, since another thread of ours may have come or gone."""
+    global _apps
+    while True:
+        if (current := _current()) not in (FOR_LOADING, FOR_SAMPLING):
+            _apps = current
+        target = min([_apps, *_wanted.copy().values()])
+        if target == current:
+            return
+        sys.setswitchinterval((target + 0.5) / 1e6)  # Python rounds it down to microseconds
