@@ -26,7 +26,7 @@ def start_server(
     """Returns once the target listens in `folder`."""
     pid = app.pid
     order = {**order, "socket": folder.socket(pid)}
-    with way_in(app, folder) as way, files.Bootstrap(folder, stem, order) as bootstrap:
+    with way_in(app, folder) as way, files.Bootstrap(folder, stem, app.python, order) as bootstrap:
         report = way.deliver(bootstrap, deadline)
         while report in files.INTERIM_REPORTS:
             advice.check_alive(pid)

@@ -13,6 +13,7 @@ from .. import builds
 from ..errors import Failure, Kind
 from ..server.shared import unix
 from ..state import Folder
+from . import script
 
 # Lines on the ticket that are no outcome. The wake-up's thread writes "woken" when it is done.
 INTERIM_REPORTS = ("", "arrived", "subinterpreter", "woken")
@@ -60,7 +61,7 @@ def server_config(folder: Folder, entry: str) -> dict[str, object]:
 class Bootstrap:
     """A bootstrap that is live while we hold its ticket open. Its file goes unless it may fire."""
 
-    def __init__(self, folder: Folder, stem: str, config: dict[str, object]) -> None:
+    def __init__(self, folder: Folder, stem: str, version: str, config: dict[str, object]) -> None:
         stem += f".{os.urandom(4).hex()}"
         self.path = f"{stem}.py"
         self.may_fire = False
@@ -69,8 +70,9 @@ class Bootstrap:
         self._fd = -1
         self._unread = b""
         config = config | server_config(folder, "lifecycle") | {"ticket": os.fsencode(self.ticket)}
-        with open(f"{builds.install(folder)}/bootstrap.py", encoding="utf-8") as file:
-            self.text = f"{file.read()}\narrive({config!a})\n"
+        package = builds.install(folder)
+        with folder:
+            self.text = script.text(package, version, config)
 
     def __enter__(self) -> Bootstrap:
         try:
