@@ -10,6 +10,7 @@ import sys
 import psutil
 import pytest
 from conftest import IDLE
+from lib import toolchain
 from lib.targets import wait_for
 from support import COMMAND, Repl, descriptors, needs_wake, threads
 
@@ -101,6 +102,25 @@ def test_an_expired_bootstrap_does_nothing(script, repl, version):
     wait_for(lambda: (target.cwd / "on").exists() and threads(target.pid) == 1)
     assert not repl.socket(target).exists()
     assert repl.value(target, "1") == 1
+
+
+@pytest.mark.parametrize("version", toolchain.VERSIONS)
+def test_only_the_first_app_of_a_version_compiles_the_bootstrap(script, repl, version):
+    source = """
+        import sys, time
+        compiled = []
+        def hook(event, arguments):
+            if event == "compile" and "The first code of ours" in str(arguments[0][:30]):
+                compiled.append(1)
+        sys.addaudithook(hook)
+        print("ready")
+        time.sleep(3600)
+    """
+    assert repl.value(script(version=version), "counter") == 3
+    assert repl.value(script(source, version), "compiled") == []
+    for cached in repl.folder.glob("servers/*/__pycache__/bootstrap.*.pyc"):
+        cached.write_bytes(b"\0\0" + cached.read_bytes()[2:])  # as from a pre-release
+    assert repl.value(script(source, version), "compiled")
 
 
 @ROUTES
