@@ -236,7 +236,8 @@ class Evaluation(control.Control):
         if not self._right_to_answer.acquire(False):
             return
         if self.stopper.forced:  # even if the code caught that, or ended just before it
-            self.note("it had to be interrupted in mid-call, so an app lock may be left held.")
+            how = "will be" if outcome.still_running else "had to be"
+            self.note(f"it {how} interrupted in mid-call, so an app lock may be left held.")
         output = self._output
         size = len(outcome.repr or "") + len(outcome.message) + len(outcome.traceback)
         # After printed text, the command leaves `=> None` out, so that needs no room.
