@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from .client import call, pasted
 from .client.answer import Answer
 from .client.container import access
+from .client.lasting import LastingClient
 from .errors import Failure, Kind
 from .server.shared.messages import About, Options, Status
 from .server.shared.protocol import VERSION
@@ -164,42 +165,6 @@ def _error(answer: Answer) -> Error:
     return _ERRORS.get(answer.kind or "", Error)(Result(answer))
 
 
-class LastingClient(call.Client):
-    """A client for many calls, which can say when it had to start afresh. The prompt has one."""
-
-    def __init__(
-        self,
-        target: str,
-        session: str,
-        exact: bool,
-        attach_timeout: float,
-        keep: bool = False,
-        container: str = "",
-    ) -> None:
-        super().__init__(target, session, exact, attach_timeout, keep, container)
-        self._known = (self.pid, self._connection)
-
-    @property
-    def session(self) -> str:
-        return self._session
-
-    def restart_note(self) -> str:
-        """A note, given once, if the process or the connection is not the one of last time."""
-        pid, connection = self._known
-        if self._connection is connection or self._connection is None:
-            return ""
-        self._known = (self.pid, self._connection)
-        forgot = self._keep and not self._session
-        if connection is None or (pid == self.pid and not forgot):
-            return ""
-        what = "the app reloaded: now in" if pid != self.pid else "connected again to"
-        return f"{what} process {self.pid}." + (" Variables start empty." if forgot else "")
-
-    def was_stopped_here(self, answer: Answer) -> bool:
-        """By Ctrl-C or `interrupt`, and not by another client's detach."""
-        return answer.kind == Kind.INTERRUPTED and (self._interrupted or self._connection is None)
-
-
 class Connection:
     """An app to ask. Made by `connect`. Threads that share one take turns."""
 
@@ -256,7 +221,8 @@ class Connection:
 
     def eval_all(self, code: str, **options: Any) -> list[Result]:
         """The module's `eval_all`, for this app and session."""
-        return eval_all(self.pid, code, self._client.session, container=self.container, **options)
+        one = self._client
+        return eval_all(one.target, code, one.session, container=one.given_container, **options)
 
     def interrupt(self) -> None:
         """Stop the evaluation that another thread is waiting for."""
@@ -333,15 +299,15 @@ def eval_all(
     It needs no `connect`, which refuses a target of several workers. Once all have answered, the
     first failure raises an `Error`, unless `check` is false.
     """
-    from .client.everywhere import Everywhere
+    from .client.broadcast import Broadcast
 
     options = Options(
         timeout=timeout, max_output=int(max_output), main_thread=main_thread, value=True
     )
     name = _target_name(target, container)
-    everywhere = Everywhere(name, session or "", attach_timeout, container or "")
-    answers = everywhere.evaluate(pasted.clean(code), options)
-    if everywhere.interrupted:
+    broadcast = Broadcast(name, session or "", attach_timeout, container or "")
+    answers = broadcast.evaluate(pasted.clean(code), options)
+    if broadcast.interrupted:
         raise KeyboardInterrupt
     for answer in answers:
         if check and answer.kind:

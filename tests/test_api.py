@@ -137,6 +137,7 @@ def test_it_follows_a_reload_and_says_so(serve, project):
             return not os.path.exists(f"/proc/{old}") and fetch(server.port)[0] == 200
 
         wait_for(reloaded)
+        assert [one.value for one in connection.eval_all("edition")] == [2]
         result = connection.eval("edition")
         assert result.value == 2 and result.pid == connection.pid != old
         assert "reloaded" in result.notes[0]

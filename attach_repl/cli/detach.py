@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..client import anywhere
+from ..client import managing
 from ..client.call import parse_pid
 from .arguments import Arguments
 from .terminal import output
@@ -12,7 +12,7 @@ def run(arguments: Arguments) -> int:
     (target,) = arguments.words
     parse_pid(target)
     seconds = arguments.attach_timeout or float("inf")
-    container, stopped = anywhere.detach(target, arguments.container, arguments.exact, seconds)
+    container, stopped = managing.detach(target, arguments.container, arguments.exact, seconds)
     notes = [
         f"in process {pid}, an evaluation that could not be stopped still runs at {place}."
         for pid, places in stopped.items()

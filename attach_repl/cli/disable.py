@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ..client import anywhere
+from ..client import managing
 from .arguments import Arguments
 from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
-    done = anywhere.set_hook("".join(arguments.words) or ".", arguments.container, wanted=False)
+    done = managing.set_hook("".join(arguments.words) or ".", arguments.container, wanted=False)
     where = done["environment"] + (
         f" in container {done['container']}" if "container" in done else ""
     )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import shlex
 
-from ..client import anywhere
+from ..client import managing
 from .arguments import Arguments
 from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
-    done = anywhere.set_hook("".join(arguments.words) or ".", arguments.container, wanted=True)
+    done = managing.set_hook("".join(arguments.words) or ".", arguments.container, wanted=True)
     if arguments.json:
         output.write_json({"ok": True, **done, "error": None})
     elif "container" in done:
@@ -26,7 +26,7 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _explain_mount(done: anywhere.Entry) -> None:
+def _explain_mount(done: managing.Entry) -> None:
     where = f"{done['environment']} in container {done['container']}"
     if done["obstacle"]:
         output.note(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..client.everywhere import Everywhere, grouped
+from ..client.broadcast import Broadcast, grouped
 from ..server.shared.messages import Note, Options, Stderr, Stdout
 from .arguments import Arguments
 from .terminal import output
@@ -10,10 +10,8 @@ from .terminal import output
 
 def run(arguments: Arguments, code: str, options: Options) -> int:
     target = arguments.words[0]
-    everywhere = Everywhere(
-        target, arguments.session, arguments.attach_timeout, arguments.container
-    )
-    answers = everywhere.evaluate(code, options)
+    broadcast = Broadcast(target, arguments.session, arguments.attach_timeout, arguments.container)
+    answers = broadcast.evaluate(code, options)
     failed = [answer for answer in answers if answer.kind]
     if arguments.json:
         results = ", ".join(answer.to_json() for answer in answers)

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable
 
-from ..client import anywhere, auditlog
+from ..client import auditlog, managing
 from ..client.call import parse_pid
 from ..errors import Failure, Kind
 from ..server.shared.text import cut
@@ -43,7 +43,7 @@ def _about(target: str, exact: bool) -> Callable[[auditlog.Record], bool]:
     pid = parse_pid(target)
     if pid is None and not target.startswith(":"):
         return lambda record: find.is_within(record["folder"], os.path.realpath(target))
-    if pid is None and (container := anywhere.container_of(target)):
+    if pid is None and (container := managing.container_of(target)):
         return lambda record: record.get("container") == container
     try:
         family = find.family(target, exact)
@@ -62,7 +62,7 @@ def _about_container(given: str, target: str) -> Callable[[auditlog.Record], boo
     """A container that has gone is known by its name alone. A PID narrows it to one process."""
     pid = parse_pid(target)
     try:
-        name = anywhere.container_named(given)
+        name = managing.container_named(given)
     except Failure as failure:
         if failure.kind == Kind.USAGE:
             raise

@@ -12,10 +12,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from ...client import anywhere, pasted
+from ...client import managing, pasted
 from ...client.answer import Answer
+from ...client.broadcast import Broadcast, grouped
 from ...client.call import Client, parse_pid
-from ...client.everywhere import Everywhere, grouped
 from ...errors import Failure, Kind
 from ...server.shared import protocol
 from ...server.shared.messages import Options
@@ -115,12 +115,12 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
             client = Client(target, session, exact, attach_timeout, container=container)
         except Failure as failure:
             raise ToolError(failure.message) from None
-        everywhere = Everywhere(target, session, attach_timeout, container)
+        broadcast = Broadcast(target, session, attach_timeout, container)
 
         def work() -> list[Answer]:
             try:
                 return (
-                    everywhere.evaluate(code, options)
+                    broadcast.evaluate(code, options)
                     if in_all
                     else [client.evaluate(code, options)]
                 )
@@ -130,7 +130,7 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
         def stop() -> None:
             """Again and again, since the thread may not have begun to listen."""
             if not job.done():
-                (everywhere if in_all else client).interrupt()
+                (broadcast if in_all else client).interrupt()
                 asyncio.get_running_loop().call_later(0.05, stop)
 
         job = threads.submit(work)
@@ -149,7 +149,7 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
 
     @tool(_LIST, title="List Python processes", read_only_hint=True, open_world_hint=False)
     async def list_processes() -> str:
-        found, notes = await asyncio.wrap_future(threads.submit(anywhere.processes))
+        found, notes = await asyncio.wrap_future(threads.submit(managing.processes))
         listing = _listing(found, os.path.realpath(default if os.path.isdir(default) else "."))
         return "\n".join([listing, *(f"[note] {note}" for note in notes)])
 
@@ -199,7 +199,7 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
     async def detach(target: Target = None, container: Container = None) -> str:
         seconds = attach_timeout or float("inf")
         try:
-            job = threads.submit(anywhere.detach, *place(target, container), False, seconds)
+            job = threads.submit(managing.detach, *place(target, container), False, seconds)
             name, stopped = await asyncio.wrap_future(job)
         except Failure as failure:
             raise ToolError(failure.message) from None
@@ -245,15 +245,7 @@ def _reply(answer: Answer) -> str:
 
 def _in_our_terms(message: str) -> str:
     """Our messages name the command's options and commands, which have other names here."""
-    for option in (
-        "--timeout",
-        "--max-output",
-        "--main-thread",
-        "--all",
-        "--all",
-        "--exact",
-        "--container",
-    ):
+    for option in "--timeout", "--max-output", "--main-thread", "--all", "--exact", "--container":
         message = message.replace(option, f"`{option[2:].replace('-', '_')}`")
     return message.replace("`attach-repl ls`", "list_processes")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import threading
 
-from ...api import LastingClient
-from ...client import anywhere, pasted
+from ...client import managing, pasted
 from ...client.call import parse_pid
+from ...client.lasting import LastingClient
 from ...errors import Failure, Followed, Kind
 from ...server.shared.messages import About, Complete, Completions, Note, Status, Text
 from ..arguments import Arguments
@@ -61,7 +61,7 @@ class Prompt:
         (self._given,) = arguments.words
         target = self._given
         if parse_pid(target) is not None and not arguments.exact:
-            target = anywhere.lasting_target(target, arguments.container)
+            target = managing.lasting_target(target, arguments.container)
         self._client = LastingClient(
             target,
             arguments.session,

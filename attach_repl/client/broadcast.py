@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from ..errors import Failure
 from ..server.shared.messages import Options
 from ..target import find
-from . import anywhere
+from . import managing
 from .answer import Answer
 from .call import Client, check_code
 
 _MOST_AT_ONCE = 64
 
 
-class Everywhere:
+class Broadcast:
     """Like a `Client`, for one call to many processes. Each gets its own checks and answer."""
 
     def __init__(self, target: str, session: str, attach_timeout: float, container: str) -> None:
@@ -28,7 +28,7 @@ class Everywhere:
         try:
             Client(self._target, self._session)  # which refuses a bad target or name
             check_code(code, options)
-            route, pids = anywhere.ask(
+            route, pids = managing.ask(
                 self._target, self._container, lambda: find.all_pids(self._target), "all_pids"
             )
         except Failure as failure:
