@@ -59,8 +59,8 @@ def _is_in_use(path: str) -> bool:
             os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
         else:
             return False
-    except OSError as error:
-        return isinstance(
-            error, (BlockingIOError, PermissionError)
-        )  # it is busy, or we cannot tell
+    except (BlockingIOError, PermissionError):  # it is busy, or we cannot tell
+        return True
+    except OSError:
+        return False
     return True

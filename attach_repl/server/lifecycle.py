@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
     from .shared.config import Config
 
-_servers: dict[object, object] = vars(sys)[
-    "_attach_repl"
-]  # the bootstrap's, shared by all versions
+# The bootstrap's dict, which all versions share.
+_servers: dict[object, object] = vars(sys)["_attach_repl"]
 _build = __file__.split("/")[-2]  # our copy's folder is named for it
 _EMBEDDER_WAITS = 30.0
 _listener: Listener | None = None

@@ -79,9 +79,8 @@ def facts(process: Process) -> Facts:
     }
     if relayed.container:
         found.update({"container": True, "from_shell": False})
-    if relayed.container or not (
-        found["terminal"] or found["from_shell"]
-    ):  # else the rule does not look
+    # The rule looks at listeners only in these cases, and finding them takes time.
+    if relayed.container or not (found["terminal"] or found["from_shell"]):
         found["listeners"] = sorted({one for member in family for one in member.listeners})
     return found
 

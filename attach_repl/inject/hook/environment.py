@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import glob
 import os
-import re
 
 from ...errors import Failure, Kind
 from ...server.shared import proc, unix
 from . import pth
 
 # The first is Debian's own Python's; the others are those of all other environments.
-_SITE_FOLDERS = ("local/lib/{}/dist-packages", "lib/{}/site-packages", "lib64/{}/site-packages")
+_SITE_FOLDERS = {"local/lib": "dist-packages", "lib": "site-packages", "lib64": "site-packages"}
 
 
 class Environment:
@@ -72,9 +70,11 @@ def _site_folder(prefix: str, version: str) -> str:
     program = os.path.basename(os.path.realpath(f"{prefix}/bin/python3"))
     wanted = f"python{version}" if "." in version else program
     found = []
-    for pattern in _SITE_FOLDERS:
-        for path in glob.glob(f"{glob.escape(prefix)}/{pattern.format('python3.*')}"):
-            name = path.split("/")[-2]
-            if (minor := re.fullmatch(r"python3\.(\d\d)t?", name)) and os.path.isdir(path):
-                found.append((name == wanted, int(minor[1]), path))
+    for libraries, site in _SITE_FOLDERS.items():
+        parent = f"{prefix}/{libraries}"
+        for name in os.listdir(parent) if os.access(f"{parent}/", os.R_OK) else ():
+            series, _, minor = name.removesuffix("t").partition(".")
+            is_supported = series == "python3" and minor.isdecimal() and int(minor) >= 10
+            if is_supported and os.path.isdir(path := f"{parent}/{name}/{site}"):
+                found.append((name == wanted, int(minor), path))
     return max(found, key=lambda one: one[:2])[2] if found else ""

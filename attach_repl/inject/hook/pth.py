@@ -1,10 +1,12 @@
-"""The hook's one file. At its start, Python runs each `import` line of a .pth file."""
+"""The hook's one file. At its start, Python runs each `import` line of a .pth file.
+
+A first call reads the file, so what only the writing needs is imported there.
+"""
 
 from __future__ import annotations
 
-import json
 import os
-import tempfile
+from _json import scanstring
 
 from ...server.shared import unix
 
@@ -35,6 +37,7 @@ except ValueError:0"""
 def text(folder: str) -> str:
     """The file's content, in ASCII, for a hook that takes its bootstraps from `folder`."""
     import ast
+    import json
 
     with open(os.path.join(os.path.dirname(__file__), "handler.py"), encoding="utf-8") as file:
         _docstring, *statements = ast.parse(file.read()).body
@@ -46,9 +49,9 @@ def text(folder: str) -> str:
 def folder_of(path: str) -> str:
     """The folder that the hook at `path` was given. Empty if there is no hook."""
     for line in unix.read(path).decode(errors="replace").splitlines():
-        if line.startswith(_FOLDER):
+        if line.startswith(f'{_FOLDER}"'):
             try:
-                return str(json.loads(line.removeprefix(_FOLDER)))
+                return scanstring(line, len(_FOLDER) + 1)[0]  # the rest of a JSON string
             except ValueError:
                 break
     return ""
@@ -59,6 +62,8 @@ def write(path: str, folder: str) -> bool:
 
     The file's time says which processes have the hook, so it is kept unless the folder changes.
     """
+    import tempfile
+
     is_new = folder_of(path) != folder
     # A Python that starts just now must not read half a line, nor take the draft for a .pth file.
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path), prefix=".attach-repl") as drafts:

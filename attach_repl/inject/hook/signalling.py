@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import glob
+import _signal as signal  # `signal` takes milliseconds to import
 import os
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -101,7 +100,7 @@ def _signal(pid: int, number: int) -> None:
 
 def _remove_abandoned(folder: Folder) -> None:
     """A client that was killed leaves its file, which does nothing since its ticket has expired."""
-    for path in glob.glob(f"{glob.escape(folder.root)}/*.hook"):
+    for one in os.scandir(folder.root):
         with suppress(OSError):
-            if os.lstat(path).st_mtime < time.time() - _ABANDONED_AFTER:
-                os.unlink(path)
+            if one.name.endswith(".hook") and one.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+                os.unlink(one)

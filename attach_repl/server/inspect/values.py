@@ -55,7 +55,7 @@ def _show(value: Any, width: int, depth: int) -> str:
         return fact
     items: Iterable[tuple[str, object]]
     if issubclass(cls, dict):
-        pairs = _head(dict.items(value)) if depth else [(..., ...)] * bool(dict.__len__(value))
+        pairs = _head(dict.items(value)) if depth or not dict.__len__(value) else [(..., ...)]
         ends, items = "{}", ((f"{_show(key, 40, 0)}: ", item) for key, item in pairs)
     elif base := _base(value, _BRACKETS):
         ends, items = _BRACKETS[base], (("", item) for item in _head(base.__iter__(value)))
