@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _BROKEN_PIPE = 141
+_COLLECT_AFTER = 100_000  # new objects: more than a call makes, so only a prompt or MCP collects
 
 
 def main() -> NoReturn:
@@ -18,6 +20,7 @@ def main() -> NoReturn:
         sys.exit(4)
     if "SUDO_UID" in os.environ and os.geteuid() == 0:
         sys.dont_write_bytecode = True  # no file of root's in the user's installation
+    gc.set_threshold(_COLLECT_AFTER)
     try:
         status = _run(sys.argv[1:])
     except BrokenPipeError:  # as after `| head`

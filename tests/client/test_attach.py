@@ -311,6 +311,7 @@ def test_the_warm_path_imports_almost_nothing(app, repl):
         "__future__",
         "_json",
         "_socket",
+        "gc",
         "pwd",
     }
     assert not {"attach_repl.inject", "attach_repl.target"} & ours
