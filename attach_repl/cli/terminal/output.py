@@ -52,6 +52,14 @@ def write_json(document: object) -> None:
     write(dumps(document) + "\n")
 
 
+def _go_to_one_place(fd: int, other: int) -> bool:
+    """As on a terminal, or after `2>&1`."""
+    try:
+        return os.path.sameopenfile(fd, other) or (os.isatty(fd) and os.isatty(other))
+    except OSError:  # one is closed
+        return False
+
+
 class Printer:
     """Prints one answer: what streams as it comes, and then its end."""
 
@@ -73,7 +81,7 @@ class Printer:
 
     def _end_line(self, fd: int) -> None:
         for open_fd in sorted(self._mid_line):
-            if open_fd == fd or (os.isatty(open_fd) and os.isatty(fd)):
+            if _go_to_one_place(open_fd, fd):
                 self._mid_line.discard(open_fd)
                 write("\n", open_fd)
 

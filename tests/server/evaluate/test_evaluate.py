@@ -152,6 +152,12 @@ def test_huge_answers_are_cut_and_marked(app, repl, code):
     assert "..." in (document["repr"] or error["message"]) or document["stdout"]
 
 
+def test_a_note_starts_a_line_when_both_streams_go_to_one_pipe(app, repl):
+    with repl.popen(app, 'print("a" * 20000); 5', stderr=subprocess.STDOUT) as call:
+        printed, note, value = call.communicate()[0].splitlines()
+    assert set(printed) == {"a"} and note.startswith("attach-repl: ") and value == "=> 5"
+
+
 def test_cycles_and_endless_printing(app, repl):
     assert repl(app, "x = [1]; x.append({'x': x}); x").out == "=> [1, {'x': [...]}]\n"
     call = repl(app, "--timeout=0.5", "while True: print('again')")
