@@ -147,6 +147,7 @@ def test_replies_are_bounded_and_failures_give_cause_and_fix(app, script, agent,
             assert "Give the PID" in await failure(target="./project")
             assert "Use `target`" in await failure(pid=production.pid)
             assert await mcp.evaluate("counter", all=True) == f"[{app.pid}] => 3"
+            assert "Give one of them" in await failure(target=app.pid, all=True, exact=True)
             (scratch / "empty").mkdir()
             assert "list_processes" in await failure(target="./empty")
             assert "no Python app" in await mcp.call("detach", fails=True, target="./empty")

@@ -180,6 +180,8 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
         container: Container = None,
         all: Annotated[bool, Field(description="In every process of the app.")] = False,
     ) -> str:
+        if all and exact:
+            raise ToolError("`all` asks every process, and `exact` one. Give one of them.")
         options = Options(timeout=timeout, max_output=max_output, main_thread=main_thread)
         return await run(pasted.clean(code), options, target, container, session or "", exact, all)
 
