@@ -279,3 +279,20 @@ def test_flask_with_no_app_costs_no_walk_of_the_heap(script, repl):
     assert counts[-1] - counts[0] <= 1  # the dev rule confirms its first walk once
     target.type("\n")
     wait_for(lambda: json.loads(repl("--json", target, "flask.current_app.name").out)["ok"])
+
+
+def test_a_value_that_only_contains_the_digits_of_a_status_is_not_its_cause(script, repl):
+    app = script("""
+        import time
+        def verdict():
+            return "403 Forbidden"
+        def next_ticket():
+            return 14035
+        def application(environ, start_response):
+            start_response(verdict(), [("X-Ticket", str(next_ticket()))])
+            return []
+        print("ready")
+        time.sleep(3600)
+    """)
+    because = repl.value(app, 'probe.request("/", app=application, trace=True).because')
+    assert because == "verdict at main.py:3 returned '403 Forbidden'"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
 
@@ -130,7 +131,7 @@ class Reading:
 
     def _returning(self, status: int) -> str:
         for call in reversed(self._of(Call)):
-            if str(status) in (result := copies.text_of(call.result)):
+            if re.search(rf"\b{status}\b", result := copies.text_of(call.result)):
                 where = place(call.code.co_filename, call.code.co_firstlineno)
                 return f"{call.code.co_name} at {where} returned {masked(result)}"
         if self.source.has_lines:
