@@ -25,7 +25,6 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
     """A connection to the process that holds the target's state. `check` may raise to give up."""
     can_remember = sys.platform == "linux" and not relayed.container
     is_indirect = not target.isdigit()  # a PID is, once it turns out to be a supervisor's
-    has_just_failed = False
     while True:
         check()
         process, began = None, time.monotonic()
@@ -47,17 +46,15 @@ def reach(target: str, exact: bool, deadline: float, check: Callable[[], None]) 
                     _remember(target, exact, reached, process, before)
                 return reached
             connection.close()
-            has_just_failed = False
         except find.NotYet:
             if time.monotonic() > deadline:
                 raise
         except Failure as failure:
             if not process or target == str(process.pid) or time.monotonic() > deadline:
                 raise
-            # A worker that a reload is ending fails in many ways, most of them for a moment only.
-            if has_just_failed and not (failure.kind == Kind.ATTACH and _ends(process, deadline)):
+            patience = _ENDS_WITHIN if failure.kind == Kind.ATTACH else 0.0
+            if not _ends_by(process, min(time.monotonic() + patience, deadline)):
                 raise
-            has_just_failed = True
         # On a slow machine, leave at least half of the processor to the worker that is starting.
         time.sleep(min(max(time.monotonic() - began, 0.03), 0.5))
 
@@ -89,14 +86,13 @@ def _remember(
         shortcut.remember(target, exact, reached, before, family, link)
 
 
-def _ends(process: Process, deadline: float) -> bool:
-    """Is it gone within a moment?"""
-    give_up = time.monotonic() + _ENDS_WITHIN
-    while time.monotonic() < min(give_up, deadline):
-        if process.is_gone():
-            return True
+def _ends_by(process: Process, deadline: float) -> bool:
+    """A worker that a reload is ending fails in many ways, and is gone a moment later."""
+    while not process.is_gone():
+        if time.monotonic() > deadline:
+            return False
         time.sleep(0.01)
-    return False
+    return True
 
 
 def _let_start(worker: Process, deadline: float) -> str:

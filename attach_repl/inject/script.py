@@ -16,12 +16,15 @@ _WITH_BYTECODE = """\
 try:
     import _imp, sys
     files = sys.modules["_frozen_importlib_external"]
-    if files.MAGIC_NUMBER == {magic!a}:
-        code = files.marshal.loads({bytecode!a})
-        _imp._fix_co_filename(code, "<string>")
-        exec(code)
-    else:
-        exec({source!a})
+    code = {source!a}
+    try:
+        if files.MAGIC_NUMBER == {magic!a}:
+            code = files.marshal.loads({bytecode!a})
+            _imp._fix_co_filename(code, "<string>")
+    except Exception:
+        pass
+    exec(code, globals())
+    del code
     {call}
 except Exception:
     pass

@@ -51,7 +51,8 @@ def begin(build: str, load_code: "Any", **unpatched: object) -> None:
         before=lambda: _before_fork(build), after_in_child=_after_fork_in_child
     )
     _switching = ours("runtime.switching")
-    load_code(_private["posix"], f"{_FOLDER}/bootstrap.py", _FOLDER)  # caches it for later clients
+    if not sys.dont_write_bytecode:  # cache its bytecode, which later clients send
+        load_code(_private["posix"], f"{_FOLDER}/bootstrap.py", _FOLDER)
 
 
 def move_if_gone(folder: str) -> None:

@@ -10,8 +10,9 @@ microseconds instead: any other value is the app's own, whenever it was set.
 
 import sys
 
-FOR_LOADING = 1001  # microseconds; shorter, and loading would wait for more of the app's C calls
+FOR_LOADING = 999  # microseconds; shorter, and loading would wait for more of the app's C calls
 FOR_SAMPLING = 101
+_MOST_CHANGES = 10  # in a row; an app under test may have mocked the function that makes them
 
 _wanted: "dict[object, int]" = {}  # by who wants it
 
@@ -29,23 +30,24 @@ def shorten(holder: object, microseconds: int) -> None:
 
 
 def restore(holder: object) -> None:
-    if _wanted.pop(holder, None):
-        _apply()
+    _wanted.pop(holder, None)
+    _apply()
 
 
 def restore_in_child() -> None:
-    if _wanted:
-        _wanted.clear()
-        _apply()
+    _wanted.clear()
+    _apply()
 
 
 def _apply() -> None:
     """Looks again after each change, since another thread of ours may have come or gone."""
     global _apps
-    while True:
-        if (current := _current()) not in (FOR_LOADING, FOR_SAMPLING):
-            _apps = current
-        target = min([_apps, *_wanted.copy().values()])
+    for _ in range(_MOST_CHANGES):
+        current = _current()
+        is_ours = current in (FOR_LOADING, FOR_SAMPLING)
+        target = min([_apps if is_ours else current, *_wanted.copy().values()])
         if target == current:
             return
+        if not is_ours:
+            _apps = current
         sys.setswitchinterval((target + 0.5) / 1e6)  # Python rounds it down to microseconds

@@ -69,3 +69,31 @@ def test_the_switch_interval_is_short_only_while_we_load(script, repl, version):
     code = "probe.settings; seen['listener.py>'], seen['settings.py>'], sys.getswitchinterval()"
     assert repl.value(app, code) == pytest.approx([0.001, 0.001, 0.007], abs=2e-6)
     assert repl.value(app, "[f for f in sys.path_importer_cache if '/servers/' in f]") == []
+
+
+def test_an_interval_that_the_app_sets_for_a_moment_does_not_last(start):
+    code = """
+import runpy, sys
+switching = runpy.run_path(sys.argv[1])
+switching["shorten"]("profile", switching["FOR_SAMPLING"])
+saved = sys.getswitchinterval()
+sys.setswitchinterval(1e-6)
+switching["shorten"]("load", switching["FOR_LOADING"]), switching["restore"]("load")
+sys.setswitchinterval(saved + 1e-7)
+switching["restore"]("profile")
+print("interval", round(sys.getswitchinterval(), 6), "end")
+"""
+    module = toolchain.ROOT / "attach_repl/server/runtime/switching.py"
+    app = start(need(toolchain.python, toolchain.MAIN), "-c", code, module)
+    app.wait_for_log("end")
+    assert app.log == "interval 0.005 end\n"
+
+
+@pytest.mark.parametrize("mocked", ['"sys.setswitchinterval"', '"builtins.exec", wraps=exec'])
+def test_an_app_that_has_mocked_what_an_attach_calls(script, repl, mocked):
+    source = f"""
+        from unittest import mock
+        mock.patch({mocked}).start()
+        print("ready"); input()
+    """
+    assert repl.value(script(source), "6 * 7") == 42
