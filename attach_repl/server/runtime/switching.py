@@ -5,12 +5,13 @@ busy event loop releases it every few milliseconds and takes it straight back, a
 waiting thread out for seconds. A shorter interval ends that, and shortens the app's waits for us.
 
 There is no lock, which a fork or a stop could leave held. Our intervals are odd numbers of
-microseconds instead: any other value is the app's own, whenever it was set.
+microseconds instead: any other value is the app's own, whenever it was set. Both are numbers that
+survive Python's rounding, in case the app saves one and sets it again.
 """
 
 import sys
 
-FOR_LOADING = 999  # microseconds; shorter, and loading would wait for more of the app's C calls
+FOR_LOADING = 997  # microseconds; shorter, and loading would wait for more of the app's C calls
 FOR_SAMPLING = 101
 _MOST_CHANGES = 10  # in a row; an app under test may have mocked the function that makes them
 

@@ -67,7 +67,7 @@ def test_the_switch_interval_is_short_only_while_we_load(script, repl, version):
     """
     app = script(source, version)
     code = "probe.settings; seen['listener.py>'], seen['settings.py>'], sys.getswitchinterval()"
-    assert repl.value(app, code) == pytest.approx([0.001, 0.001, 0.007], abs=2e-6)
+    assert repl.value(app, code) == pytest.approx([0.000997, 0.000997, 0.007], abs=1e-7)
     assert repl.value(app, "[f for f in sys.path_importer_cache if '/servers/' in f]") == []
 
 
@@ -79,7 +79,7 @@ switching["shorten"]("profile", switching["FOR_SAMPLING"])
 saved = sys.getswitchinterval()
 sys.setswitchinterval(1e-6)
 switching["shorten"]("load", switching["FOR_LOADING"]), switching["restore"]("load")
-sys.setswitchinterval(saved + 1e-7)
+sys.setswitchinterval(saved)
 switching["restore"]("profile")
 print("interval", round(sys.getswitchinterval(), 6), "end")
 """
