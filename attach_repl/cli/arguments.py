@@ -73,6 +73,10 @@ class Arguments:
         self.words: list[str] = []  # after the command's name, if it has one
         self.session = os.environ.get("ATTACH_REPL_SESSION", "")
 
+    @property
+    def target(self) -> str:
+        return self.words[0] if self.words else "."
+
     def options(self) -> Options:
         return Options(
             timeout=self.timeout,
@@ -103,7 +107,8 @@ def parse(argv: list[str]) -> Arguments:
             setattr(parsed, name[2:].replace("-", "_"), _value(name, text))
 
     if words[:1] == ["help"]:
-        parsed.help = bool(words.pop(0))
+        parsed.help = True
+        del words[0]
     if words and words[0] in COMMANDS:
         parsed.command = words.pop(0)
     if parsed.help or parsed.version:
@@ -117,8 +122,9 @@ def parse(argv: list[str]) -> Arguments:
         words.insert(0, ".")
     least, most = COMMANDS.get(parsed.command, (1, 1 << 30))
     if len(words) < least:
-        what = "a command: `attach-repl run -- python app.py`"
-        what = what if parsed.command == "run" else "a target: a PID, :PORT or a folder"
+        what = "a target: a PID, :PORT or a folder"
+        if parsed.command == "run":
+            what = "a command: `attach-repl run -- python app.py`"
         raise Failure(Kind.USAGE, f"give {what}. See --help.")
     if len(words) > most:
         raise Failure(Kind.USAGE, f"`{parsed.command}` does not take {words[most]!r}. See --help.")
@@ -138,7 +144,7 @@ def _value(name: str, text: str | None) -> object:
         if text is not None:
             raise Failure(Kind.USAGE, f"{name} takes no value.")
         return True
-    if not text or (text in OPTIONS or text == "--"):
+    if not text or text in OPTIONS or text == "--":
         raise Failure(Kind.USAGE, f"{name} needs a value: {name} {takes}.")
     if takes not in ("SECONDS", "CHARS", "N"):
         return text

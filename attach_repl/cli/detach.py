@@ -10,7 +10,7 @@ from .terminal import output
 
 def run(arguments: Arguments) -> int:
     (target,) = arguments.words
-    parse_pid(target)
+    parse_pid(target)  # which refuses a bad target
     seconds = arguments.attach_timeout or float("inf")
     container, stopped = managing.detach(target, arguments.container, arguments.exact, seconds)
     notes = [

@@ -8,10 +8,10 @@ from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
-    done = managing.set_hook("".join(arguments.words) or ".", arguments.container, wanted=False)
-    where = done["environment"] + (
-        f" in container {done['container']}" if "container" in done else ""
-    )
+    done = managing.set_hook(arguments.target, arguments.container, wanted=False)
+    where = done["environment"]
+    if "container" in done:
+        where += f" in container {done['container']}"
     if arguments.json:
         output.write_json({"ok": True, **done, "error": None})
     elif done["changed"]:

@@ -11,7 +11,7 @@ from .terminal import output
 
 
 def run(arguments: Arguments) -> int:
-    done = managing.set_hook("".join(arguments.words) or ".", arguments.container, wanted=True)
+    done = managing.set_hook(arguments.target, arguments.container, wanted=True)
     if arguments.json:
         output.write_json({"ok": True, **done, "error": None})
     elif "container" in done:

@@ -18,8 +18,8 @@ def run(arguments: Arguments, code: str, options: Options) -> int:
         output.write(f'{{"ok": {"false" if failed else "true"}, "results": [{results}]}}\n')
     else:
         for pids, answer in grouped(answers):
-            is_one_line = not (answer.stdout or answer.stderr or answer.notes)
-            is_one_line = is_one_line and bool(answer.kind or answer.outcome.repr)
+            has_text = answer.stdout or answer.stderr or answer.notes
+            is_one_line = not has_text and (answer.kind or answer.outcome.repr)
             fd = 2 if answer.kind and not answer.stdout else 1
             if pids:
                 label = output.paint(f"[{pids}]", output.BOLD, fd)

@@ -27,9 +27,8 @@ def run(arguments: Arguments) -> int:
     if arguments.json:
         output.write_json({"ok": True, "evaluations": shown, "error": None})
     elif not shown:
-        output.note(
-            "nothing has been evaluated" + "".join(f" in {w}" for w in arguments.words) + "."
-        )
+        where = f" in {arguments.words[0]}" if arguments.words else ""
+        output.note(f"nothing has been evaluated{where}.")
     else:
         lines = tables.lines(["TIME", "PID", "SESSION", "OUTCOME", "CODE"], [*map(_row, shown)])
         output.write("\n".join(lines) + "\n")
@@ -76,10 +75,11 @@ def _row(record: auditlog.Record) -> list[str]:
         tables.one_line(":".join(filter(None, [record.get("container"), str(record["pid"])]))),
         cut(tables.one_line(record["session"] or "-"), 10),
         cut(tables.one_line(record["error_type"] or record["outcome"] or "unfinished"), 17),
-        tables.one_line(_joined(record["code"][:1000])),
+        tables.one_line(_on_one_line(record["code"][:1000])),
     ]
 
 
-def _joined(code: str) -> str:
+def _on_one_line(code: str) -> str:
     lines = filter(None, map(str.strip, code.splitlines()))
-    return " ".join(line + ";" * (line[-1] not in ":;,([{") for line in lines).removesuffix(";")
+    ended = (line if line[-1] in ":;,([{" else f"{line};" for line in lines)
+    return " ".join(ended).removesuffix(";")

@@ -34,25 +34,19 @@ def _row(entry: dict[str, Any]) -> list[str]:
     folder = entry["folder"]
     if home != "/" and f"{folder}/".startswith(f"{home}/"):
         folder = "~" + folder[len(home) :]
+    folder = tables.one_line(folder)
     ports = cut(",".join(map(str, entry["ports"])), 14) or "-"
     attached = "yes" if entry["attached"] else "no"
-    return [
-        str(entry["pid"]),
-        entry["role"],
-        entry["python"],
-        ports,
-        attached,
-        tables.one_line(folder),
-    ]
+    return [str(entry["pid"]), entry["role"], entry["python"], ports, attached, folder]
 
 
 def _details(entry: dict[str, Any]) -> list[str]:
-    room = tables.width() - 4
+    width = tables.width() - 4
     verdict, colour = ("dev", output.GREEN) if entry["dev"] else ("refused", output.RED)
-    reason = textwrap.wrap(tables.one_line(f"{verdict}: {entry['reason']}"), room)
+    reason = textwrap.wrap(tables.one_line(f"{verdict}: {entry['reason']}"), width)
     command = tables.one_line(entry["summary"].replace(f" {entry['folder']}/", " "))
-    if len(command) > room:  # of a long path, the end says most
-        command = cut(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), room)
+    if len(command) > width:  # of a long path, the end says most
+        command = cut(re.sub(r"(?<= )\S{8,}(/[^/ ]+/[^/ ]+)", r"...\1", command), width)
     lines = [command]
     if "container" in entry:
         name = entry["container"]

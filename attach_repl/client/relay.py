@@ -156,10 +156,8 @@ class Relay:
             try:
                 _reply({"value": getattr(self, method)(*arguments)})
             except Failure as failure:
-                no_match = isinstance(failure, find.NothingThere)
-                _reply(
-                    {"kind": str(failure.kind), "message": failure.message, "no_match": no_match}
-                )
+                kind_and_message = {"kind": str(failure.kind), "message": failure.message}
+                _reply({**kind_and_message, "no_match": isinstance(failure, find.NothingThere)})
         elif kind == frames.CLOSED:
             self._hang_up()
         elif self._socket >= 0:

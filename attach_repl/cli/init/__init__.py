@@ -40,7 +40,7 @@ class Change(NamedTuple):
 
 
 def run(arguments: Arguments) -> int:
-    project = Path(os.path.realpath(arguments.words[0] if arguments.words else "."))
+    project = Path(os.path.realpath(arguments.target))
     if not project.is_dir():
         raise Failure(Kind.USAGE, f"{project} is no folder.")
     command, kind = _command(), look_at(project)

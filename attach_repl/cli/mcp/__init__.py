@@ -17,8 +17,7 @@ NEEDS_EXTRA = (
 
 
 def run(arguments: Arguments) -> int:
-    target = arguments.words[0] if arguments.words else "."
-    parse_pid(target)
+    parse_pid(arguments.target)  # which refuses a bad target
     try:
         from mcp.server import MCPServer  # noqa: F401  (absent from the SDK's 1.x too)
     except ImportError:
@@ -29,5 +28,5 @@ def run(arguments: Arguments) -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if os.isatty(0):
         output.note("serving MCP on stdio, for an agent; Ctrl-D ends it. See --help.")
-    build(target, arguments.container, arguments.attach_timeout).run("stdio")
+    build(arguments.target, arguments.container, arguments.attach_timeout).run("stdio")
     return 0

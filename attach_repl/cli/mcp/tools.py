@@ -119,16 +119,14 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
 
         def work() -> list[Answer]:
             try:
-                return (
-                    broadcast.evaluate(code, options)
-                    if in_all
-                    else [client.evaluate(code, options)]
-                )
+                if in_all:
+                    return broadcast.evaluate(code, options)
+                return [client.evaluate(code, options)]
             finally:
                 client.close()
 
         def stop() -> None:
-            """Again and again, since the thread may not have begun to listen."""
+            """Interrupt until the job ends: one that has not sent its code yet would miss it."""
             if not job.done():
                 (broadcast if in_all else client).interrupt()
                 asyncio.get_running_loop().call_later(0.05, stop)
@@ -219,7 +217,8 @@ def build(default: str, default_container: str, attach_timeout: float) -> MCPSer
 def _target(given: str | int | None, default: str) -> str:
     target = default if given in (None, "") else str(given)
     if parse_pid(target) is None and given in (None, ""):
-        # Some agents start their servers there, and any app at all would count as the project's.
+        # Some agents start their servers in the home folder or above it. Every app of the user's
+        # would then count as the project's.
         if find.is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(target)):
             raise Failure(
                 Kind.USAGE,
@@ -255,22 +254,24 @@ def _in_our_terms(message: str) -> str:
 def _listing(found: list[dict[str, Any]], project: str) -> str:
     found.sort(key=lambda entry: not find.is_within(entry["folder"], project))
     blocks: list[str] = []
-    room = Options.max_output
+    chars_left = Options.max_output
     for entry in found:
         facts = [entry["role"], f"Python {entry['python']}"]
         if "container" in entry:
             facts.insert(1, f"in container {entry['container']}")
         facts += [f"port {port}" for port in entry["ports"][:5]]
         facts += [f"published as :{port}" for port in entry.get("published", ())[:5]]
-        facts += [f"supervised by {entry['supervisor']}"] * bool(entry["supervisor"])
-        facts += ["attached"] * entry["attached"]
+        if entry["supervisor"]:
+            facts.append(f"supervised by {entry['supervisor']}")
+        if entry["attached"]:
+            facts.append("attached")
         lines = [
             f"{entry['pid']}: {', '.join(facts)}",
             f"{entry['summary']} (in {entry['folder']})",
             f"{'dev' if entry['dev'] else 'refused'}: {entry['reason']}",
         ]
         block = "\n  ".join(cut(tables.one_line(line), 400) for line in lines)
-        if (room := room - len(block) - 1) < 0:
+        if (chars_left := chars_left - len(block) - 1) < 0:
             blocks.append(f"... and {len(found) - len(blocks)} more.")
             break
         blocks.append(block)

@@ -1,4 +1,4 @@
-"""Write to the terminal or the pipe, unbuffered: answers, notes and tables."""
+"""Write to the terminal or the pipe, unbuffered: answers and notes."""
 
 from __future__ import annotations
 
@@ -34,10 +34,10 @@ def paint(text: str, colour: str, fd: int = 1) -> str:
     return text if plain else f"\x1b[{colour}m{text}\x1b[0m"
 
 
-def width() -> int:
-    """The columns of the terminal that answers go to, or 0."""
+def width(fd: int = 1) -> int:
+    """The terminal's columns, or 0 if `fd` is no terminal."""
     try:
-        return os.get_terminal_size(1).columns
+        return os.get_terminal_size(fd).columns
     except OSError:
         return 0
 
@@ -77,7 +77,9 @@ class Printer:
             fd = 1 if isinstance(message, Stdout) else 2
             write(text, fd)
             self._printed = True
-            (self._mid_line.discard if text.endswith("\n") else self._mid_line.add)(fd)
+            self._mid_line.discard(fd)
+            if not text.endswith("\n"):
+                self._mid_line.add(fd)
 
     def _end_line(self, fd: int) -> None:
         for open_fd in sorted(self._mid_line):

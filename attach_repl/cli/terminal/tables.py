@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import textwrap
 
 from ...server.shared.text import cut
@@ -10,10 +9,7 @@ from . import output
 
 
 def width(fd: int = 1) -> int:
-    try:
-        return os.get_terminal_size(fd).columns or 80
-    except OSError:
-        return 80
+    return output.width(fd) or 80
 
 
 def one_line(text: str) -> str:
@@ -28,9 +24,9 @@ def wrap(text: str) -> str:
 def lines(head: list[str], rows: list[list[str]], keep_end: bool = False) -> list[str]:
     """The header and one line for each row. The last column is cut to fit."""
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)][:-1]
-    room = max(width() - sum(widths) - 2 * len(widths), 12)
+    last = max(width() - sum(widths) - 2 * len(widths), 12)
     laid = [
-        "  ".join([*map(str.ljust, row, widths), cut(row[-1], room, keep_end=keep_end)]).rstrip()
+        "  ".join([*map(str.ljust, row, widths), cut(row[-1], last, keep_end=keep_end)]).rstrip()
         for row in [head, *rows]
     ]
     return [output.paint(laid[0], output.BOLD), *laid[1:]]

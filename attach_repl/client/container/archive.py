@@ -30,7 +30,7 @@ def _read(path: str) -> bytes:
 
 
 def stub(pid: int, facts: dict[str, object]) -> bytes:
-    """The stub's source. It names the copy for our files' sizes and times, which is quick."""
+    """The stub's source. The copy's name comes from our files' sizes and times, for speed."""
     states = {name: os.stat(path) for name, path in _sources().items()}
     listing = sorted((name, one.st_size, one.st_ctime_ns) for name, one in states.items())
     digest = f"{binascii.crc32(ascii(listing).encode()):08x}"

@@ -27,16 +27,11 @@ def reach(pipe: Pipe, exact: bool, deadline: float) -> Reached:
     pid = int(found["pid"])
     described = audit.process(pid, int(found["started"]), found["program"], folder)
     connection = RelayedConnection(pipe, pid, found["build"], described)
-    reached = Reached(connection, folder, [_note(*note) for note in found["notes"]])
+    notes = [Followed(text) if is_followed else text for text, is_followed in found["notes"]]
+    reached = Reached(connection, folder, notes)
     reached.may_supervise = found["may_supervise"]
     reached.reload_is_due = connection.reload_is_due if found["reloads"] else pipe.has_ended
     return reached
-
-
-def _note(text: str, is_followed: bool) -> str:
-    if not is_followed:
-        return text
-    return Followed(text)
 
 
 class RelayedConnection(Connection):

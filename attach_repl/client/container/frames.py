@@ -11,7 +11,7 @@ from __future__ import annotations
 DATA = 1  # both ways: bytes to or from the app's socket
 CLOSED = 2  # both ways: that socket has been closed, or is to be
 CALL = 3  # to the relay: the name of one of its methods, and the arguments
-REPLY = 4  # to the host: {"value": ...} or {"failure": ...}
+REPLY = 4  # to the host: {"value": ...}, or a failure's "kind", "message" and "no_match"
 WANTED = 5  # to the host, from the stub: our package is not in the container yet
 
 MARSHAL_FORMAT = 2  # every supported Python reads it

@@ -42,12 +42,12 @@ class Route:
 
     def folder_on_host(self, folder: str) -> str:
         """Where the host has the files of an app that runs from `folder`; else `folder` itself."""
-        below = [
+        below = (
             source
             for point, source in self.mounts.items()
             if mounts.relative(point, folder) is not None and os.path.isdir(source)
-        ]
-        return mounts.to_host(self.mounts, folder) or self.project or "".join(below[:1]) or folder
+        )
+        return mounts.to_host(self.mounts, folder) or self.project or next(below, folder)
 
     def for_the_host(self, message: str) -> str:
         """A message from inside, with the commands that it advises as the host must run them."""

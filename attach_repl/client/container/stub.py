@@ -84,9 +84,8 @@ def _unpack(folder: str, copy: str) -> None:
         if not os.path.isdir(copy):
             sys.exit("cannot write in " + folder + ": " + str(error.strerror) + ".")
     names = [name for name in os.listdir(folder) if name.startswith("client-") and "." not in name]
-    for path in sorted((folder + "/" + name for name in names), key=os.path.getmtime)[
-        :-_COPIES_KEPT
-    ]:
+    oldest_first = sorted((folder + "/" + name for name in names), key=os.path.getmtime)
+    for path in oldest_first[:-_COPIES_KEPT]:
         _remove(path)
 
 

@@ -48,9 +48,7 @@ def of_django(lazy: Any) -> Iterator[Setting]:
     source = values.setdefault("SETTINGS_MODULE", None) or ""
     # What the lazy object has cached is what the app reads. It adds a prefix to these two.
     cached = _upper(own(lazy))
-    values.update(
-        {name: one for name, one in cached.items() if name not in ("MEDIA_URL", "STATIC_URL")}
-    )
+    values |= {name: one for name, one in cached.items() if name not in ("MEDIA_URL", "STATIC_URL")}
     del values["SETTINGS_MODULE"]
     given = app.members(app.loaded(source))
     defaults = app.members(app.loaded("django.conf.global_settings"))

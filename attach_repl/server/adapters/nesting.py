@@ -79,7 +79,9 @@ def _may_pass_on(layer: object) -> bool:
     return type(layer) is not Function or protocol_of(layer) is not None
 
 
-def middleware_from(outer: object, is_core: Callable[[object], bool]) -> Iterator[object]:
+def middleware_from(
+    outer: object, is_core: Callable[[object], bool] = lambda _: False
+) -> Iterator[object]:
     """From `outer` inward by the usual attributes, up to the first that `is_core` accepts."""
     for _ in range(_DEEPEST):
         if outer is None or is_core(outer):

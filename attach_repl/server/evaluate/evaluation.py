@@ -96,7 +96,7 @@ class Evaluation(control.Control):
     def run(
         self, namespace: dict[str, Any] | None, workspace: Workspace, tidy: Callable[[], None]
     ) -> Outcome:
-        """With no namespace it has a new one, freed while finalizers can print to the client."""
+        """With no `namespace`, use a new one, and free it while finalizers can still print."""
         control.current.set(self)
         try:
             with self._output:
@@ -164,11 +164,11 @@ class Evaluation(control.Control):
         elif value is not None and not self._options.aside:
             namespace["__builtins__"]["_"] = value
         self.doing = f"the code ran, but the repr of its {outcome.type} value"
-        width = self._output.chars_left if value is not None else len("None")
-        outcome.repr, outcome.truncated = self.stopper.call(render.pretty, value, width)
+        limit = self._output.chars_left if value is not None else len("None")
+        outcome.repr, outcome.truncated = self.stopper.call(render.pretty, value, limit)
         if self._options.value:
             try:
-                outcome.value = self.stopper.call(jsontext.dumps, value, width, 0, _as_plain_data)
+                outcome.value = self.stopper.call(jsontext.dumps, value, limit, 0, _as_plain_data)
             except (jsontext.NotJson, RecursionError) as why:
                 self._why_no_value = str(why)
         return outcome
@@ -179,7 +179,8 @@ class Evaluation(control.Control):
         from .suggestions import suggest
 
         stopped = bool(self.stopper.reason)
-        self.doing = self.doing if stopped else "printing the exception"
+        if not stopped:
+            self.doing = "printing the exception"
         outcome = tracebacks.describe(error, self._output.chars_left, self.stopper, suggest(error))
         if type(error) is ProbeError and not stopped:  # its message says it all
             outcome.traceback = ""
@@ -222,7 +223,8 @@ class Evaluation(control.Control):
         stopper.give_up()
         outcome = self._as_stopped(Outcome(still_running=True))
         place = threads.describe_stack(stopper.frame())
-        outcome.message += f" It could not be stopped, and still runs{place and ' at '}{place}."
+        where = f" at {place}" if place else ""
+        outcome.message += f" It could not be stopped, and still runs{where}."
         if stopper.forced or not stopper.is_importing():
             self.is_over = True
         else:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 PROVIDED: dict[str, Callable[[], object]] = {}  # by higher layers: how to load `probe`
 _BUILTINS = vars(builtins)
+_ABSENT = object()
 _DEFINITIONS = (type, type(sys), type(len), type(lambda: 0))
 
 
@@ -54,10 +55,10 @@ def _breakpoint(*_: object, **__: object) -> None:
     raise RuntimeError("breakpoint() has no terminal here; print what you want to see")
 
 
-def _help(subject: object = _exit) -> None:
+def _help(subject: object = _ABSENT) -> None:
     import pydoc
 
-    if subject is _exit:
+    if subject is _ABSENT:
         print("help(x) shows the documentation of x, and `probe` lists the built-in probes.")
     else:
         print(pydoc.plain(pydoc.render_doc(subject, "Help on %s:")))
@@ -131,10 +132,8 @@ def _copies_of_main(main: dict[str, Any]) -> list[str]:
     modules = app.own_modules()
     if _copies[0] is not modules:
         file = main.get("__file__", "").replace("/./", "/")
-        same = [
-            n for n, one in modules.items() if one.get("__file__", "?").replace("/./", "/") == file
-        ]
-        _copies = modules, [name for name in same if modules[name] is not main]
+        files = {name: one.get("__file__", "?") for name, one in modules.items() if one is not main}
+        _copies = modules, [name for name in files if files[name].replace("/./", "/") == file]
     return _copies[1]
 
 
@@ -164,14 +163,14 @@ def _main_alias() -> str:
 
 
 def _meanings(name: str, main: dict[str, Any]) -> Iterator[Found]:
-    """Rows 3 to 8, each as late as possible."""
+    """Steps 3 to 8 of the order above. Each is worked out only if the earlier ones are empty."""
     if name in PROVIDED:
         yield {name: PROVIDED[name]()}
     modules = app.own_modules()
     bound = {f"{where}.{name}": scope[name] for where, scope in modules.items() if name in scope}
     # A package gets its submodules as attributes without asking: `mysite.settings` is no import.
     submodules = {where: sys.modules.get(where) for where in modules if where.endswith(f".{name}")}
-    bound = {path: one for path, one in bound.items() if submodules.get(path, bound) is not one}
+    bound = {path: one for path, one in bound.items() if submodules.get(path, _ABSENT) is not one}
     if name == "app":
         yield _live_apps(bound)
     key = "__main__" if name not in sys.modules and name == _main_alias() else name
@@ -220,10 +219,10 @@ def _live_apps(bound: Found) -> Found:
     if time.monotonic() > _apps_until:  # the search walks the heap, and a loop may ask for `app`
         _apps = adapters.applications()
         _apps_until = time.monotonic() + (0.5 if _apps else 0)
-    apps = _apps
+    apps = _apps  # another session's thread may replace it
     named = {path: one for path, one in bound.items() if any(one is live for live in apps)}
     if named or len(apps) < 2:
-        return _distinct(named) or dict(zip(["app"], apps, strict=False))
+        return _distinct(named) or ({"app": apps[0]} if apps else {})
     return {f"{one!r} at {id(one):#x} (see probe.instances)": one for one in apps}
 
 

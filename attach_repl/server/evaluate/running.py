@@ -22,17 +22,18 @@ def _having(name: str, calls: list[stacks.Call]) -> list[stacks.Call]:
     ]
 
 
-def _in_main_thread(name: str) -> list[stacks.Call]:
-    return _having(name, stacks.of_main_thread()) if threads.stacks_are_readable() else []
+def _main_calls() -> list[stacks.Call]:
+    return stacks.of_main_thread() if threads.stacks_are_readable() else []
 
 
 def _spelling(call: stacks.Call, name: str, selector: str = "") -> str:
-    return f"probe.frame({call.code.co_name!r}{selector and ', '}{selector}).{name}"
+    more = f", {selector}" if selector else ""
+    return f"probe.frame({call.code.co_name!r}{more}).{name}"
 
 
 def look_up(name: str) -> dict[str, Any]:
     """The main thread's variable of that name, if it has one."""
-    scopes = [(call, variables.read(call.frame)) for call in _in_main_thread(name)]
+    scopes = [(call, variables.read(call.frame)) for call in _having(name, _main_calls())]
     found = [(call, scope[name]) for call, scope in scopes if name in scope]
     if not found:
         return {}
@@ -44,13 +45,13 @@ def look_up(name: str) -> dict[str, Any]:
 
 
 def names() -> set[str]:
-    calls = stacks.of_main_thread() if threads.stacks_are_readable() else []
-    return {name for call in calls if call.is_projects for name in variables.names(call.code)}
+    calls = (call for call in _main_calls() if call.is_projects)
+    return {name for call in calls for name in variables.names(call.code)}
 
 
 def way_to_assign(name: str, value: object) -> str:
     """How to spell the main thread's variable of that name; empty unless it has another value."""
-    for call in _in_main_thread(name):
+    for call in _having(name, _main_calls()):
         if variables.read(call.frame).get(name, value) is not value:
             return _spelling(call, name)
     return ""
@@ -64,9 +65,9 @@ def way_to_reach(name: str) -> str:
         if name in variables.read(call.frame):
             alike = [other.name for other, one in found if one.code.co_name == call.code.co_name]
             selector = stack.selector(by_id=alike.count(stack.name) > 1)
-            spelling = _spelling(call, name, selector if alike[1:] else "")
+            spelling = _spelling(call, name, selector if len(alike) > 1 else "")
             where = f"{call.code.co_name}() in the {stack.kind} {stack.name!r}"
-            more = f", and in {len(found) - 1:,} more" if found[1:] else ""
+            more = f", and in {len(found) - 1:,} more" if len(found) > 1 else ""
             return f"It is a local of {where}{more}: write `{spelling}`"
     if found:
         return f"It is a local of {found[0][1].code.co_name}(), and has no value just now"

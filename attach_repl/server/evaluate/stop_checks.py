@@ -72,9 +72,10 @@ def add(tree: Any, has_comprehensions: bool) -> None:
 def _with_checks(block: list[Any], before_first: bool, between: bool) -> list[Any]:
     checked = []
     for index, statement in enumerate(block):
-        follows_acquire = hasattr(statement, "finalbody")
-        is_directive = getattr(statement, "module", None) == "__future__"
-        if (between and not (follows_acquire or is_directive)) if index else before_first:
+        is_try = hasattr(statement, "finalbody")  # which may pair with an `acquire` above it
+        is_future_import = getattr(statement, "module", None) == "__future__"
+        may_come_between = between and not is_try and not is_future_import
+        if before_first if index == 0 else may_come_between:
             checked.append(_at(statement, _ast.Expr, _check(statement)))
         checked.append(statement)
     return checked

@@ -15,15 +15,16 @@ def suggest(error: BaseException) -> str:
     found = frames(error.__traceback__)
     if not found or not found[-1][0].f_code.co_filename.startswith(threads.EVALUATED):
         return ""
+    frame = found[-1][0]
     said = error.args[0] if type(error) in (TypeError, AttributeError) and error.args else ""
     if type(said) is str and said.startswith(("module '", "'module' object")):
-        if hidden := names.behind_a_module(found[-1][0].f_code.co_names):
+        if hidden := names.behind_a_module(frame.f_code.co_names):
             return f". {hidden}"
     name = getattr(error, "name", None) if type(error) in (NameError, AttributeError) else None
     if type(name) is not str:
         return ""
     if isinstance(error, AttributeError):
-        if name in app.members(sys.modules.get("app")) and "app" in found[-1][0].f_code.co_names:
+        if name in app.members(sys.modules.get("app")) and "app" in frame.f_code.co_names:
             return (
                 f". `app` is the live application; for the module, write `import app; app.{name}`"
             )
@@ -32,8 +33,7 @@ def suggest(error: BaseException) -> str:
         return ". `_` is the last value of a session: use --session NAME"
     if elsewhere := running.way_to_reach(name):
         return f". {elsewhere}"
-    close = _closest(name, names.visible(found[-1][0].f_globals) | running.names())
-    if close:
+    if close := _closest(name, names.visible(frame.f_globals) | running.names()):
         return f". Did you mean {close!r}?"
     if name in sys.stdlib_module_names:
         return f". The app has not imported it: write `import {name}`"
@@ -48,9 +48,8 @@ def _closest(name: str, candidates: set[str]) -> str:
         for one in candidates
         if abs(len(one) - len(name)) <= most and len(letters ^ set(one.lower())) <= 2 * most
     )
-    distance, best = min(
-        ((_edits(name.lower(), one.lower()), one) for one in near), default=(9, "")
-    )
+    scored = ((_edits(name.lower(), one.lower()), one) for one in near)
+    distance, best = min(scored, default=(0, ""))
     return best if distance <= most and best != name else ""
 
 

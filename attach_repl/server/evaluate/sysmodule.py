@@ -53,7 +53,10 @@ def define(name: str, read: Callable[[str], object], write: Callable[[str, objec
         return read(name) if module is sys else vars(module)[name]
 
     def assign(module: object, value: object) -> None:
-        write(name, value) if module is sys else vars(module).update({name: value})
+        if module is sys:
+            write(name, value)
+        else:
+            vars(module)[name] = value
 
     setattr(_Sys, name, property(get, assign, lambda module: vars(module).__delitem__(name)))
 

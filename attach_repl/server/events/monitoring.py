@@ -22,7 +22,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
 
-_MOST_CODES = 50_000
 _codes: dict[int, tracing.Code] = {}  # by id, since hashing a code object is slow
 _users = {"exceptions": 0, "statuses": 0, "calls": 0, "lines": 0}
 _tool: int | None = None
@@ -112,7 +111,7 @@ def _unwind(code: CodeType, offset: int, raised: BaseException) -> None:
 
 
 def _discover(code: CodeType) -> tracing.Code | None:
-    if len(_codes) >= _MOST_CODES or not tracing.is_projects(code):
+    if len(_codes) >= tracing.MOST_CODES or not tracing.is_projects(code):
         return None
     known = tracing.Code(code)
     if not known.is_function:

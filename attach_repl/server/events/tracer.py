@@ -33,7 +33,6 @@ _IS_310 = sys.version_info < (3, 11)
 _RETURN, _YIELD = opcode.opmap["RETURN_VALUE"], opcode.opmap["YIELD_VALUE"]
 _YIELD_FROM = opcode.opmap.get("YIELD_FROM", 0)
 _RESUMABLE = codeflags.GENERATOR | codeflags.COROUTINE | codeflags.ASYNC_GENERATOR
-_MOST_CODES = 50_000
 _LOST = "The trace ended early, at a RecursionError or another tracer. We cannot see later calls."
 _FOREIGN = "another tracer, such as coverage.py or a debugger, is active"
 
@@ -73,7 +72,7 @@ def _begin(frame: FrameType) -> Any:
         return None
     if known is None:
         known = tracing.Code(code)
-        if len(_codes) < _MOST_CODES:
+        if len(_codes) < tracing.MOST_CODES:
             _codes[id(code)] = known
     if not known.is_function:
         return None

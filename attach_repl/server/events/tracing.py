@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from .timeline import Event, Timeline
 
+HAS_MONITORING = hasattr(sys, "monitoring")
+MOST_CODES = 50_000  # whose `Code` is kept
 _MOST_CALLS, _MOST_LINES = LIMITS["call"], LIMITS["line"]
 _CROWDED_CALLS, _CROWDED_BYTES = _MOST_CALLS * 3 // 4, MOST_TRACE_BYTES * 3 // 4
 _LATE_CALLS = 10
@@ -115,10 +117,10 @@ def returned(timeline: Timeline, frame: FrameType, result: object) -> None:
             timeline.size += len(kept[0])
         call.variables = None
     if type(result) is tuple:
-        returned_tuple(timeline, frame, result)
+        _note_status(timeline, frame, result)
 
 
-def returned_tuple(timeline: Timeline, frame: FrameType, result: tuple[object, ...]) -> None:
+def _note_status(timeline: Timeline, frame: FrameType, result: tuple[object, ...]) -> None:
     """A view may return `body, 403`, and then the framework makes the response much later."""
     if 2 <= len(result) <= 3 and issubclass(type(status := result[1]), int):
         if 300 <= (number := int.__index__(status)) < 600:  # type: ignore[arg-type]
@@ -199,6 +201,3 @@ def _end_line(timeline: Timeline, frame: FrameType, call: Any, now: float) -> No
 
 def is_projects(code: CodeType) -> bool:
     return sites.role_of(code.co_filename) in (sites.PROJECT, sites.TEMPLATE)
-
-
-HAS_MONITORING = hasattr(sys, "monitoring")

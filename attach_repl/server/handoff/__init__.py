@@ -1,1 +1,1 @@
-"""Run work on one of the app's own threads: its event loop's, or its main thread."""
+"""Run work where the app runs its own: on its event loop, its hub or its main thread."""

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     Start = Callable[[], Coroutine[Any, Any, object]]
 
 _LOOK_EVERY = 0.02
-_known: Callable[[], asyncio.AbstractEventLoop | None] = type(None)
+_known: _weakref.ReferenceType[asyncio.AbstractEventLoop] | None = None
 _tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
 
 
@@ -54,10 +54,10 @@ def _is_running(loop: asyncio.AbstractEventLoop) -> bool:
 
 def app_loop() -> asyncio.AbstractEventLoop | None:
     global _known
-    loop = _known()
+    loop = _known() if _known else None
     if loop is None or not loop.is_running():
         loop = next(iter(running_loops()), None)
-        _known = _weakref.ref(loop) if loop else type(None)
+        _known = _weakref.ref(loop) if loop else None
     return loop
 
 
@@ -85,8 +85,8 @@ def run(
     """Run `start()` as a task on `loop`, in the caller's context, and wait for its value.
 
     A stop cancels the task, or calls `on_stop` on the loop instead. After `limit` seconds the wait
-    ends with a TimeoutError, and the task is left to run. So it is if `meanwhile` raises, which
-    the waiting thread calls every few milliseconds.
+    ends with a TimeoutError, and the task is left to run. The waiting thread calls
+    `meanwhile` every few milliseconds; if that raises, the task is left to run too.
     """
     ident = getattr(loop, "_thread_id", None) or threads.main_ident()
     handoff = Handoff(control, "the app's event loop", ident)

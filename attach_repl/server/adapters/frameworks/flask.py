@@ -18,14 +18,7 @@ if TYPE_CHECKING:
 
     from ...runtime.workspace import Workspace
     from ...shared.devrule import Facts
-    from ..base import (
-        Cache,
-        CacheListing,
-        CacheReader,
-        Layer,
-        ProbeRequest,
-        Report,
-    )
+    from ..base import Cache, CacheListing, CacheReader, Layer, ProbeRequest, Report
     from ..configuration import Setting
 
 

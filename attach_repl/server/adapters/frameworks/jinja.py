@@ -9,9 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import FrameType
 
-    from ..base import (
-        Place,
-    )
+    from ..base import Place
 
 
 class Jinja(Adapter):

@@ -30,9 +30,8 @@ class Sanic(Adapter):
     def entrances(self) -> Iterator[Entrance]:
         """Its server makes each connection's protocol with a partial that holds the app."""
         for factory in census.instances(app.loaded("functools").partial):
-            if {"app", "connections", "signal"} <= factory.keywords.keys() and isinstance(
-                factory.func, type
-            ):
+            has_keywords = {"app", "connections", "signal"} <= factory.keywords.keys()
+            if has_keywords and isinstance(factory.func, type):
                 yield Entrance.of_asyncio_protocol(factory.keywords["app"], factory, _record)
 
     def catch_errors(self, report: Report, changes: Changes) -> None:

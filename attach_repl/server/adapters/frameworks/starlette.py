@@ -17,10 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from ..base import (
-        Layer,
-        Report,
-    )
+    from ..base import Layer, Report
     from ..web import Resolve
 
 
@@ -39,8 +36,7 @@ class Starlette(Adapter):
         mounted = {id(getattr(route, "app", None)) for one in found for route in one.routes}
         found = [one for one in found if id(one) not in mounted]
         # Starlette builds its middleware when it is first called.
-        found = [one for one in found if one.middleware_stack is not None] or found
-        yield from found
+        yield from [one for one in found if one.middleware_stack is not None] or found
 
     def catch_errors(self, report: Report, changes: Changes) -> None:
         """Both hooks are calls that Starlette makes as it handles an exception, and that return.
@@ -54,13 +50,9 @@ class Starlette(Adapter):
 
         def in_a_route(_: object, error: Any) -> None:
             http = isinstance(error, app.loaded("starlette.exceptions").HTTPException)
-            if (
-                not (http and error.status_code < 500)
-                and type(error).__name__ != "RequestValidationError"
-            ):
-                caller = next(
-                    one for one in threads.stack(sys._getframe()) if not threads.is_ours(one)
-                )
+            is_answer = http and error.status_code < 500
+            if not is_answer and type(error).__name__ != "RequestValidationError":
+                caller = next(f for f in threads.stack(sys._getframe()) if not threads.is_ours(f))
                 seen(error, caller.f_locals.get("scope"))
 
         def in_middleware(scope: object, *_: object) -> None:

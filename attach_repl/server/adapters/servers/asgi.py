@@ -48,7 +48,6 @@ def _granians() -> Iterator[Entrance]:
             for function in gc.get_referrers(vars(module)):
                 if type(function) is Function and function.__code__.co_name == "_runner":
                     held = stored(function)
-                    root_path = held.get("root_url_path") or held.get("basic_env", {}).get(
-                        "SCRIPT_NAME", ""
-                    )
+                    environ = held.get("basic_env", {})
+                    root_path = held.get("root_url_path") or environ.get("SCRIPT_NAME", "")
                     yield Entrance(held["callback"], protocol, root_path)

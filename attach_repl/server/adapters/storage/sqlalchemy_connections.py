@@ -148,20 +148,18 @@ class Opened:
 
     def _call(self, one: _Taken, method: Callable[[], object]) -> None:
         """An async driver works only on its loop."""
-        if one.loop is None:
-            method()
-            return
-        from ...handoff import eventloop
+        if loop := one.loop:
+            from ...handoff import eventloop
 
-        if one.loop.is_running() or one.loop is self._workspace.find(eventloop.own_loop):
-            spawn = app.loaded("sqlalchemy.util").greenlet_spawn
-            eventloop.run(one.loop, lambda: spawn(method), control.Control(), limit=_CLOSES_WITHIN)
-        else:
-            method()
+            if loop.is_running() or loop is self._workspace.find(eventloop.own_loop):
+                spawn = app.loaded("sqlalchemy.util").greenlet_spawn
+                eventloop.run(loop, lambda: spawn(method), control.Control(), limit=_CLOSES_WITHIN)
+                return
+        method()
 
 
 def _made_by_evaluated_code() -> tuple[bool, bool]:
-    """Is the caller called by evaluated code with only libraries between them, and at all?"""
+    """Does evaluated code call us through libraries alone? And is it on the stack at all?"""
     files = [frame.f_code.co_filename for frame in callers() if is_apps(frame)]
     evaluated = [file.startswith(threads.EVALUATED) for file in files]
     return any(evaluated[:1]), any(evaluated)

@@ -45,7 +45,7 @@ def _frameworks_apps() -> list[object]:
 def _unknown_app(probe: str) -> ProbeError:
     if not (found := entrances()):
         return ProbeError(f"probe.{probe} needs {support.FOR_ROUTES}, and found none.")
-    *_, core = nesting.middleware_from(found[0].application, lambda _: False)
+    *_, core = nesting.middleware_from(found[0].application)
     return ProbeError(
         f"probe.{probe} cannot see inside {true_name(core)}: it knows {support.FOR_ROUTES}. "
         "probe.request works on any WSGI or ASGI app."
@@ -116,7 +116,7 @@ def middleware() -> Table:
     for entrance in entrances():
         way = nesting.way_to(entrance.application, cores)
         if way is None:
-            way = list(nesting.middleware_from(entrance.application, lambda _: False))
+            way = list(nesting.middleware_from(entrance.application))
             notes.append(f"We cannot see inside {true_name(way[-1])}, which may have more.")
         found += [("around the app", layer) for layer in way]
     if not found and not cores:

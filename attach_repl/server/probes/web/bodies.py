@@ -70,4 +70,5 @@ def _page(source: str) -> list[str]:
 
     Reader().feed(source[:_MOST_PARSED])
     title, text = " ".join(texts["title"]), " ".join(texts["main"] or texts["rest"])
-    return list(filter(None, [title and f"title: {cut(title, 200)}", cut(text, _SHOWN)]))
+    lines = [f"title: {cut(title, 200)}"] if title else []
+    return [*lines, cut(text, _SHOWN)] if text else lines

@@ -52,7 +52,7 @@ def set_address(request: HttpRequest, line: object) -> None:
 
 
 def set_body(request: HttpRequest, document: Any, data: Any, files: Any) -> None:
-    """If any of `json=`, `data=` and `files=` is given."""
+    """From `json=`, `data=` and `files=`. With none of them, the request stays as it is."""
     is_raw = isinstance(data, (str, bytes))
     if document is not None and (data is not None or files is not None):
         raise ProbeError("a request has one body: give json= or data=, not both.")
@@ -79,9 +79,8 @@ def set_headers(request: HttpRequest, method: Any, headers: Any, cookies: Any) -
     request.method = str(method or request.method or "GET").upper()
     _update(request.headers, {name.lower(): text for name, text in dict(headers or {}).items()})
     if cookies:
-        pairs = (
-            pair.strip().partition("=") for pair in request.headers.get("cookie", "").split(";")
-        )
+        sent = request.headers.get("cookie", "")
+        pairs = (pair.strip().partition("=") for pair in sent.split(";"))
         jar = {name: text for name, _, text in pairs if name}
         _update(jar, dict(cookies))
         _update(request.headers, {"cookie": "; ".join(map("=".join, jar.items())) or None})

@@ -17,12 +17,7 @@ if TYPE_CHECKING:
     from ....runtime.changes import Changes
     from ....runtime.workspace import Workspace
     from ....shared.devrule import Facts
-    from ...base import (
-        Cache,
-        Layer,
-        ProbeRequest,
-        Report,
-    )
+    from ...base import Cache, Layer, ProbeRequest, Report
     from ...configuration import Setting
     from ...web import Route
 
@@ -83,7 +78,7 @@ class Django(Adapter):
         yield "django.contrib.auth", "get_user_model"
 
     def enter(self, workspace: Workspace, changes: Changes) -> None:
-        workspace.once(connections.own)
+        workspace.once(connections.close_at_end)
 
     def open_transactions(self, workspace: Workspace) -> Iterator[str]:
         return connections.open_transactions()

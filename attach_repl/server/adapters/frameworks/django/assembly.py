@@ -67,7 +67,7 @@ def _websocket_layers() -> Iterator[list[object]]:
     if routing := app.loaded("channels.routing"):
         for router in census.instances(routing.ProtocolTypeRouter):
             if (outer := router.application_mapping.get("websocket")) is not None:
-                yield list(middleware_from(outer, lambda _: False))
+                yield list(middleware_from(outer))
 
 
 def middleware(handlers: list[Any]) -> Iterator[Layer]:

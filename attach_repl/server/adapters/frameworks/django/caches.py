@@ -12,11 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from ...base import (
-        Cache,
-        CacheListing,
-        CacheReader,
-    )
+    from ...base import Cache, CacheListing, CacheReader
 
 
 def caches() -> Iterator[Cache]:

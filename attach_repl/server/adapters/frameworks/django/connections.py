@@ -22,7 +22,7 @@ def _of_this_thread() -> list[Any]:
     return [getattr(local, alias) for alias in db.connections if hasattr(local, alias)]
 
 
-def own(workspace: Workspace) -> None:
+def close_at_end(workspace: Workspace) -> None:
     workspace.at_end(close_all)
     if sync := app.loaded("asgiref.sync"):
         _keep_async_calls_apart(sync, workspace)

@@ -10,9 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ...base import (
-        Report,
-    )
+    from ...base import Report
 
 
 def catch_errors(report: Report, changes: Changes) -> None:

@@ -10,9 +10,9 @@ from .connections import close_all
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ....runtime.workspace import Workspace
-    from ...base import (
-        ProbeRequest,
-    )
+    from ...base import ProbeRequest
+
+_CSRF_TOKEN = "attachrepl".ljust(32, "0")  # any will do, if the cookie and the header agree
 
 
 def prepare(request: ProbeRequest, workspace: Workspace, changes: Changes) -> None:
@@ -27,9 +27,7 @@ def prepare(request: ProbeRequest, workspace: Workspace, changes: Changes) -> No
     if request.method not in ("GET", "HEAD") and not request.is_as_recorded:
         name = found.CSRF_HEADER_NAME.removeprefix("HTTP_").replace("_", "-").lower()
         pasted = dict(pair.strip().partition("=")[::2] for pair in "".join(cookies).split(";"))
-        token = headers.setdefault(
-            name, pasted.get(found.CSRF_COOKIE_NAME, "attachrepl".ljust(32, "0"))
-        )
+        token = headers.setdefault(name, pasted.get(found.CSRF_COOKIE_NAME, _CSRF_TOKEN))
         if found.CSRF_COOKIE_NAME not in pasted:
             headers["cookie"] = "; ".join([*cookies, f"{found.CSRF_COOKIE_NAME}={token}"])
         if request.scheme == "https":

@@ -14,6 +14,7 @@ from ....shared.text import counted, cut
 from ...results import Row, Table, masked, printed
 from .. import sql
 from . import sampled, tree
+from .reading import covered_ms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,13 +62,9 @@ class Events(list[Row]):
     @property
     def accounted(self) -> float:
         """The share of the timeline's time that its rows account for, from 0 to 1."""
-        covered = reached = 0.0
-        for row in sorted((one for one in self if one["parent"] is None), key=lambda r: r["start"]):
-            if row["kind"] == "sampled":
-                covered += row["ms"]
-            else:
-                covered += max(row["start"] + row["ms"] - max(row["start"], reached), 0)
-                reached = max(reached, row["start"] + row["ms"])
+        top = [row for row in self if row["parent"] is None]
+        covered = covered_ms((row["start"], row["ms"]) for row in top if row["kind"] != "sampled")
+        covered += sum(row["ms"] for row in top if row["kind"] == "sampled")
         return round(min(covered / (self._view.source.ms or 1), 1), 3)
 
     def filter(self, match: str = "", kind: str | None = None, ms: float = 0) -> Table:

@@ -93,7 +93,8 @@ class Reading:
         return [f"On Python {version} we cannot see caught exceptions without trace=True."]
 
     def _behind(self, status: int) -> Raised | None:
-        """The first that a framework got. For a 5xx, else the last that left, or was caught."""
+        """The exception behind a status: the first that a framework reported. Failing that, for a
+        5xx, the last that the project did not catch, or else the last of all."""
         events = [event for event in self._of(Raised) if not event.is_answer]
         reported = next((event for event in events if event.is_reported), None)
         if reported or status < 500:
@@ -142,22 +143,25 @@ class Reading:
         """The time in SQL, in HTTP and elsewhere. Calls that overlap count once."""
         sql, http = self._of(Query), self._of(Http)
         surplus = sum(map(self.ms_of, list(self.source.surplus.values())))
-        parts = [f"{self.covered(sql) + surplus:.1f} ms SQL"] if sql else []
+        parts = [f"{self._covered(sql) + surplus:.1f} ms SQL"] if sql else []
         if http:
-            parts.append(f"{self.covered(http):.1f} ms HTTP")
+            parts.append(f"{self._covered(http):.1f} ms HTTP")
         if not parts:
             return "no SQL or HTTP seen"
-        rest = max(self.source.ms - self.covered([*sql, *http]) - surplus, 0)
+        rest = max(self.source.ms - self._covered([*sql, *http]) - surplus, 0)
         return ", ".join([*parts, f"{rest:.1f} ms the rest"])
 
-    def covered(self, events: Iterable[Event]) -> float:
-        """The milliseconds during which at least one of them ran."""
-        total = reached = 0.0
-        for event in sorted(events, key=lambda one: one.began):
-            end = event.began + self.ms_of(event) / 1000
-            total += max(end - max(event.began, reached), 0)
-            reached = max(reached, end)
-        return total * 1000
+    def _covered(self, events: Iterable[Event]) -> float:
+        return covered_ms((event.began * 1000, self.ms_of(event)) for event in events)
+
+
+def covered_ms(spans: Iterable[tuple[float, float]]) -> float:
+    """The time that lies in at least one of the spans, each given as its start and length."""
+    total = reached = 0.0
+    for start, ms in sorted(spans):
+        total += max(start + ms - max(start, reached), 0)
+        reached = max(reached, start + ms)
+    return total
 
 
 def log_row(event: Log) -> Row:

@@ -121,15 +121,16 @@ def lay_out(rows: Sequence[Row], most_lines: int, total: float | None) -> tuple[
         node, depth = waiting.pop()
         if node.is_shown:
             lines.append(_line(node, depth))
-        waiting += [(child, depth + node.is_shown) for child in reversed(node.children)]
+            depth += 1
+        waiting += [(child, depth) for child in reversed(node.children)]
     heading = [f"{'ms':>9}"] if lines else ["no events"]
     return [*heading, *lines, *outside], len(lines) < len(rows)
 
 
 def _line(node: _Node, depth: int) -> str:
     first, count = node.rows[0], len(node.rows)
-    shown = node.rows[-1] if first["kind"] == "line" else first  # a loop's last values
     is_line = first["kind"] == "line"
+    shown = node.rows[-1] if is_line else first  # a loop's last values
     before = f"{count:,} x " if count > 1 and not is_line else ""
     if node.is_n_plus_one:
         before = f"N+1: {before}"
