@@ -1,5 +1,6 @@
 """The web probes on every kind of server: they answer as a real client is answered."""
 
+import http.client
 import json
 import re
 import shutil
@@ -83,7 +84,13 @@ def test_real_requests_are_recorded_unchanged_and_replayed(site):
     unrecorded = raw_answers(site)
     assert site.value("probe.requests(trace=True)") == []
     assert raw_answers(site) == unrecorded
-    assert fetch(site.port, "/fail?a=%20", "POST", body="never read")[0] == 500
+    with socket.create_connection(("127.0.0.1", site.port), 20) as connection:
+        head = b"POST /fail?a=%20 HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n"
+        connection.sendall(head + b"never read")  # in one piece, so it is there when the view fails
+        with http.client.HTTPResponse(connection) as response:
+            response.begin()
+            response.read()
+        assert response.status == 500
     wait_for(lambda: site.value("probe.requests()[-1].finished"))
     code = """
 book, stream, file, echo, *_, failed = rows = probe.requests()
