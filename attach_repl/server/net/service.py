@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posix
 import sys
+import time
 
 from .. import adapters
 from ..evaluate import names
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from .peer import Peer
 
 _MAX_UNREAD = 1 << 20
+_THREADS_END_WITHIN = 1.0
 
 
 class Service:
@@ -226,6 +228,10 @@ class Service:
 
     def finish_detach(self) -> None:
         changes.undo_all()
+        # A thread that is only slow to end must keep its hold, or it could collect on its way out.
+        deadline = time.monotonic() + _THREADS_END_WITHIN
+        while collector.others_hold() and time.monotonic() < deadline:
+            time.sleep(0.001)
         collector.release_others()  # those whose code is stuck
         stuck = [place for session in self._sessions for place in session.stuck()]
         for peer in self.detaching:

@@ -116,3 +116,21 @@ def test_a_dropped_object_of_a_toolkit(script, repl, name):
     for code in ("1 + 1", CHURN, "probe.heap()"):
         assert repl(app, code).code == 0
     assert repl.value(app, "len(probe.instances(Holder))") == 0
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.13"])
+def test_a_thread_of_ours_that_is_slow_to_end_at_a_detach_does_not_collect(script, repl, version):
+    """As on a busy machine, where the listener may get far ahead of it."""
+    app = script(BOUND + "input(); gc.collect(); print(finalized_on)", version, quiet=False)
+    code = f"""
+def slowly(calls=[]):
+    if calls: return  # the listener ends last, and is not slow
+    calls.append(1)
+    time.sleep(0.1)
+    {CHURN}
+sys._attach_repl[sys._attach_repl["running"]]("runtime.threads").at_thread_end.append(slowly)"""
+    assert repl(app, "--session=s", code).code == 0
+    assert repl("detach", app).code == 0
+    wait_for(lambda: threads(app.pid) == 1)
+    app.type("\n")
+    assert (app.process.wait(20), app.log) == (0, "ready\n[True]\n")
