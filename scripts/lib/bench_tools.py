@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import re
 import signal
 import statistics
@@ -27,8 +28,10 @@ class NoAnswer(Exception):
 def interleaved(jobs: dict[K, Callable[[], float]], rounds: int) -> dict[K, float | None]:
     """Each job's median, with the jobs taking turns. None for one that gives no right answer."""
     samples: dict[K, list[float] | None] = {name: [] for name in jobs}
+    # In a fixed order, a job can get the same core each time, and the cores may differ in speed.
+    order = random.Random(0)
     for _ in range(rounds + 1):
-        for name, job in jobs.items():
+        for name, job in order.sample(list(jobs.items()), len(jobs)):
             if (found := samples[name]) is not None:
                 try:
                     found.append(job())
