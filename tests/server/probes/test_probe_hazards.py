@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from lib import toolchain
-from lib.targets import fetch, free_port
+from lib.targets import fetch, free_port, wait_for
 from support import need, needs_wake
 
 pytestmark = needs_wake
@@ -158,6 +158,46 @@ probe.profile(0.1), __main__.refusals.clear()
 while "send" not in [row.function for row in probe.profile(1)]: pass
 __main__.refusals"""
     assert repl.value(script(source, version), code) == []
+
+
+def test_a_profile_keeps_no_local_of_a_task_between_its_looks(script, repl):
+    """A look at the tasks comes every 0.1 s, and holds their frames only while it lasts."""
+    source = """
+        import asyncio
+        refused = []
+        async def send(buffer):
+            view = memoryview(buffer)
+            await asyncio.sleep(0.005)
+        async def pump(buffer):
+            print("ready")
+            while True:
+                await send(buffer)
+                try:
+                    buffer += b"x"
+                    refused.append(False)
+                except BufferError:
+                    refused.append(True)
+        asyncio.run(pump(bytearray(9)))
+    """
+    code = "probe.profile(0.1), refused.clear(), probe.profile(1); [sum(refused), len(refused)]"
+    refusals, turns = repl.value(script(source), code)
+    assert refusals < turns / 2
+
+
+def test_a_reload_from_before_a_recording_is_reloaded_and_undone_in_it(serve, repl, project):
+    server = serve("wsgi", "gunicorn -b 127.0.0.1:{port} plain")
+    target, file = f":{server.port}", project / "plain.py"
+    file.write_text(file.read_text().replace("200 OK", "201 Created"))
+    repl.value(target, "probe.reload(plain.application), probe.requests()")
+    assert fetch(server.port)[0] == 201
+    file.write_text(file.read_text().replace("201 Created", "202 Accepted!"))
+    repl.value(target, "probe.reload(plain.application)")
+    assert fetch(server.port)[0] == 202
+    repl.value(target, "probe.undo()")
+    assert fetch(server.port)[0] == 200
+    wait_for(lambda: repl.value(target, "[r.status for r in probe.requests()]") == [201, 202, 200])
+    assert repl("detach", target).code == 0
+    assert fetch(server.port)[0] == 200
 
 
 def test_a_reload_of_the_recorded_app_is_undone_after_the_recording(serve, repl, project):

@@ -88,18 +88,14 @@ def replace(plan: Plan) -> None:
     _put(function, plan.body)
 
 
-def hand_over(copy: Any, function: Any) -> None:
-    """A recording of requests has run a copy in that function's place, and the copy was reloaded.
+def hand_over(giver: Any, taker: Any) -> None:
+    """While requests are recorded, a copy of the app's callable runs in its place.
 
-    Now that the recording ends, the function gets the new body, and an undo must restore it.
+    As that begins and ends, whichever runs from now on takes the body, and any undo of a reload.
     """
-    if (swapped := functions.get(copy)) is None:
-        return
-    _put(function, body_of(copy))
-    if function in functions:  # reloaded before the recording too, so that undo goes further back
-        swapped.changes.undo()
-    else:
-        swapped.function, functions[function] = function, functions.pop(copy)
+    _put(taker, body_of(giver))
+    if swapped := functions.pop(giver, None):
+        swapped.function, functions[taker] = taker, swapped
 
 
 def _put(function: Any, body: Body) -> None:

@@ -107,8 +107,7 @@ class Sampler:
                 search_due = now + max(_SEARCH_TICK, (time.thread_time() - used) / _BUDGET)
             if now >= slow_due or not self._is_wanted:
                 used = time.thread_time()
-                for stack in self._suspended():
-                    self._add(stack.calls, False, due - slow_at)
+                self._add_suspended(due - slow_at)
                 pause = max(_SLOW_TICK, (time.thread_time() - used) / _BUDGET)
                 slow_at, slow_due = due, now + pause * (0.5 + jitter())
         for look in looks:
@@ -125,12 +124,14 @@ class Sampler:
                 has_moved = self._last[ident] != last.get(ident)
                 yield calls, self.states.is_running(ident, number == 0, has_moved)
 
-    def _suspended(self) -> Iterator[stacks.Stack]:
-        yield from stacks.of_greenlets(self._greenlets)
+    def _add_suspended(self, seconds: float) -> None:
+        """No stack may outlast this call: its frames would keep the app's variables alive."""
+        for greenlet in stacks.of_greenlets(self._greenlets):
+            self._add(greenlet.calls, False, seconds)
         for loop in self._loops:
             for task in stacks.of_tasks(app.loaded("asyncio").all_tasks(loop)):
                 if task.calls and not task.calls[0].caller:  # else it runs, on a thread's stack
-                    yield task
+                    self._add(task.calls, False, seconds)
 
     def _add(self, calls: list[stacks.Call], is_running: bool, seconds: float) -> None:
         steps = []

@@ -7,12 +7,12 @@ import functools
 from ....adapters import nesting
 from ....adapters.web import ASGI, WSGI
 from ....events import patching, timeline
-from ....events.swapping import plain
 from ....inspect import codeflags
 from ....inspect.attributes import Function
 from ....inspect.errors import ProbeError
 from ....inspect.wrappers import true_name
 from ....runtime import faults
+from ...code import swaps
 from ..messages import HttpRequest, merged
 from . import asgi, wsgi
 
@@ -146,24 +146,18 @@ def _divert(changes: Changes, application: Any, instead: Callable[..., Any]) -> 
 
 def _divert_function(changes: Changes, function: Any, instead: Callable[..., Any]) -> None:
     code = function.__code__
-    original = Function(
-        code, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    original.__kwdefaults__ = function.__kwdefaults__
+    original = Function(code, function.__globals__, closure=function.__closure__)
     detour = _detour(code, len(code.co_freevars), functools.partial(instead, original))
 
     def undo() -> None:
         if function.__code__ is detour:
-            function.__code__ = original.__code__
-            if plain(original.__code__) is not plain(code):  # probe.reload has replaced it
-                from ...code import swaps
-
-                swaps.hand_over(original, function)
+            swaps.hand_over(original, function)
         if vars(function).get("__wrapped__") is original:
             del vars(function)["__wrapped__"]
             vars(function).update(vars(original))
 
     changes.add(undo)
+    swaps.hand_over(function, original)
     vars(original).update(vars(function))
     vars(function)["__wrapped__"] = original  # so that its signature and source are still found
     function.__code__ = detour
