@@ -1,5 +1,8 @@
 """Bare apps that answer first, and only then ask for the request's body."""
 
+import threading
+import time
+
 heard = []
 
 
@@ -15,7 +18,22 @@ def wsgi(environ, start_response):
     class Body(list):
         def close(self):
             if environ["REQUEST_METHOD"] == "POST":
-                heard.append(environ["wsgi.input"].read().decode())
+                heard.append(environ["wsgi.input"].read(size=4).decode())
 
     start_response("200 OK", [])
     return Body([b"accepted"])
+
+
+def in_a_thread(environ, start_response):
+    if environ["REQUEST_METHOD"] == "POST":
+        reading = threading.Event()
+
+        def read():
+            reading.set()
+            heard.append(environ["wsgi.input"].read(4).decode())
+
+        threading.Thread(target=read).start()
+        reading.wait()
+        time.sleep(0.2)  # by when the thread waits for the body
+    start_response("200 OK", [])
+    return [b"accepted"]

@@ -131,6 +131,15 @@ def test_an_app_that_reads_the_body_after_its_answer_gets_the_same(command, body
         assert site.value("probe.requests()[-1].request_body") == "late"
 
 
+def test_an_answer_does_not_wait_for_a_body_that_the_apps_thread_is_reading():
+    with served("gunicorn -b 127.0.0.1:{port} reads_late:in_a_thread") as site:
+        site.value("probe.requests()")
+        with socket.create_connection(("127.0.0.1", site.port), 10) as connection:
+            connection.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n\r\n")
+            assert connection.recv(12) == b"HTTP/1.1 200"
+            connection.sendall(b"late")
+
+
 @on("unknown")
 def test_a_guess_has_a_note(site):
     assert "we took its outermost layer, on_wsgi.Guard" in site('probe.request("/ready")').err

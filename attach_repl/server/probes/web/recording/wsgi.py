@@ -151,6 +151,7 @@ class _Input:
         self._stream, self._exchange = stream, exchange
         self._position = 0
         self._copy: BytesIO | None = None  # the app reads from this once we have taken the rest
+        self._is_being_read = False
 
     def _passed(self, data: bytes) -> None:
         """After a seek back, the app reads again what we have."""
@@ -161,19 +162,25 @@ class _Input:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._stream, name)
+        if name == "tell" and self._copy:
+            return self._copy.tell
         if not (name.startswith("read") and name != "readable") and name != "seek":
             return found
 
         def read(*arguments: Any, **options: Any) -> Any:
+            given = (*arguments, *options.values())  # BytesIO takes no keywords
             if self._copy:
-                return getattr(self._copy, name, found)(*arguments, **options)
+                return getattr(self._copy, name, found)(*given)
+            self._is_being_read = True
             try:
                 result = found(*arguments, **options)
             except BaseException as error:
                 hide_frame(error)
                 raise
+            finally:
+                self._is_being_read = False
             with faults.contained("recording a request's body"):
-                self._saw(name, result, arguments)
+                self._saw(name, result, given)
             return result
 
         return read
@@ -199,6 +206,8 @@ class _Input:
         """Once the response is made, and before the server throws the rest of the body away."""
         exchange, position = self._exchange, self._position
         exchange.response.end()
+        if self._is_being_read:  # that thread gets the bytes, and we would wait for ever
+            return
         try:
             while (count := exchange.left_unread) and self.read(count):
                 pass
