@@ -103,7 +103,8 @@ class Listener:
         try:
             while self.open and not self.service.detaching:
                 self._turn(self._next_deadline())
-            self.remove_files()
+            # The socket stays until the end, so that a client which comes now waits for that. If it
+            # started a second server, we would undo that one's changes along with ours.
             self.service.stop_all()
             deadline = time.monotonic() + _DETACH_WAIT
             while self.service.is_busy() and time.monotonic() < deadline:

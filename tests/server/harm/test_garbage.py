@@ -1,5 +1,7 @@
 """The app's finalizers never run on a thread of ours."""
 
+import time
+
 import pytest
 from lib import toolchain
 from lib.targets import wait_for
@@ -134,3 +136,17 @@ sys._attach_repl[sys._attach_repl["running"]]("runtime.threads").at_thread_end.a
     wait_for(lambda: threads(app.pid) == 1)
     app.type("\n")
     assert (app.process.wait(20), app.log) == (0, "ready\n[True]\n")
+
+
+def test_a_call_during_a_slow_detach_keeps_its_hold_and_its_recording(app, repl):
+    stuck = repl(app, "--json", "--timeout=0.3", "time.sleep(3600)").json
+    assert stuck["error"]["still_running"]
+    with repl.popen("detach", app) as detach:
+        time.sleep(1)  # of the seconds for which the server waits for that code
+        code = """
+import gc, logging
+probe.logs(), logging.getLogger("app").error("kept"), time.sleep(3)
+[gc.get_threshold()[0] > 10**9, [one.message for one in probe.logs()]]"""
+        repl(app, "import logging; logging.getLogger('app').addHandler(logging.NullHandler())")
+        assert repl.value(app, code) == [True, ["kept"]]
+        detach.communicate()
