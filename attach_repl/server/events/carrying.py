@@ -54,7 +54,7 @@ sites.carriers[:] = [carried(id).__code__]
 class _Job:
     """A carried job that passes for the app's own, since a pool may log or name what it runs."""
 
-    __slots__ = ("__call__", "_original")
+    __slots__ = ("__call__", "__weakref__", "_original")
 
     def __init__(self, job: Callable[..., object]) -> None:
         self.__call__, self._original = carried(job), job
@@ -63,7 +63,8 @@ class _Job:
         return repr(self._original)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
+        # `copy` asks a job that has no original yet, and plain access would come back here.
+        return getattr(object.__getattribute__(self, "_original"), name)
 
 
 def carry_jobs(changes: Changes, owner: Any, name: str, position: int) -> None:

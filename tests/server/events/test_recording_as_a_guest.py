@@ -154,6 +154,22 @@ with probe.sql() as queries:
     assert "executing functools.partial(<built-in method commit" in "\n".join(lines)
 
 
+def test_a_pool_may_copy_a_job_that_we_follow_and_refer_to_it_weakly(script, repl):
+    source = """
+        import copy, weakref
+        from concurrent.futures import ThreadPoolExecutor
+        submit = ThreadPoolExecutor.submit
+        def checked(pool, job):
+            weakref.ref(job)
+            return submit(pool, copy.copy(job))
+        ThreadPoolExecutor.submit = checked
+        pool = ThreadPoolExecutor()
+        print("ready"); input()
+    """
+    code = "with probe.sql():\n    done = pool.submit(lambda: 7)\ndone.result()"
+    assert repl.value(script(source), f"import sqlite3\n{code}") == 7
+
+
 def test_a_flood_of_exceptions_is_not_all_described(jobs, repl):
     target = jobs()
     repl.value(target, "probe.errors()")
