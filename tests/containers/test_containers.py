@@ -386,7 +386,8 @@ def test_two_containers_of_one_folder_and_an_app_of_another_user(run, repl, proj
 
     # As an entry point does: it starts as root, and runs the app as someone else.
     drop = "import os, sys\nos.setgid(99); os.setuid(99)\n"
-    run("two", source=f"{drop}os.execv(sys.executable, [sys.executable, '-c', {IDLE!r}])")
+    arguments = f"'-c', {IDLE!r}, '/srv/attach-repl-demo'"  # our name does not make it one of ours
+    run("two", source=f"{drop}os.execv(sys.executable, [sys.executable, {arguments}])")
     assert repl.value("--container=two", ".", "os.getuid()") == 99
     call = repl(project, "1")
     assert call.code == 2 and "\n  one  " in call.err and "\n  two  " in call.err, call

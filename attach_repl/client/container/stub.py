@@ -12,6 +12,7 @@ import sys
 # /dev/shm is writable in a read-only container, is no part of a commit, and is emptied by a stop.
 _PLACES = ("/dev/shm", "/tmp", "/var/tmp")
 _APP_NAMES = (b"python", b"gunicorn", b"uwsgi", b"celery", b"granian")
+_RELAY_MARK = b"attach-repl relay"  # as `relayed` has it
 _WANTED = b"\5\0\0\0\0"  # as `frames` packs it
 _COPIES_KEPT = 3  # a prompt or an MCP server of another version may still be using its own
 
@@ -32,7 +33,7 @@ def _ids(pid: int) -> "list[int]":
 
 def _is_python(pid: int) -> bool:
     program, _, arguments = _read(pid, "cmdline").partition(b"\0")
-    return any(name in program.lower() for name in _APP_NAMES) and b"attach-repl" not in arguments
+    return any(name in program.lower() for name in _APP_NAMES) and _RELAY_MARK not in arguments
 
 
 def _become_the_apps_user(pid: int) -> None:
