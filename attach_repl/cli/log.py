@@ -13,6 +13,7 @@ from ..errors import Failure, Kind
 from ..server.shared.text import cut
 from ..state import Folder, invoking_uid
 from ..target import find
+from ..target.folders import is_within
 from .arguments import Arguments
 from .terminal import output, tables
 
@@ -41,7 +42,7 @@ def _about(target: str, exact: bool) -> Callable[[auditlog.Record], bool]:
     """A PID's process may have ended. A port or a folder covers the app's past workers."""
     pid = parse_pid(target)
     if pid is None and not target.startswith(":"):
-        return lambda record: find.is_within(record["folder"], os.path.realpath(target))
+        return lambda record: is_within(record["folder"], os.path.realpath(target))
     if pid is None and (container := managing.container_of(target)):
         return lambda record: record.get("container") == container
     try:

@@ -9,7 +9,7 @@ from ..errors import Failure, Followed, Kind
 from ..server.shared import proc
 from ..server.shared.text import cut
 from . import checks, folders, roles, runners, sandbox
-from .folders import is_within as is_within
+from .folders import is_within
 from .process import LINUX, Process, Table
 
 # By a word in the name of the kernel's function in which a main thread sleeps.

@@ -11,14 +11,7 @@ from .process import Process
 
 _RELOAD_MARKS = ("RUN_MAIN", "WERKZEUG_RUN_MAIN")
 _WATCHERS = ("watchfiles", "watchmedo", "watchdog.watchmedo", "hupper")
-_TASK_WORKERS = (
-    "celery",
-    "celeryd",
-    "dramatiq",
-    "huey_consumer",
-    "arq",
-    "taskiq",
-)
+_TASK_WORKERS = ("celery", "celeryd", "dramatiq", "huey_consumer", "arq", "taskiq")
 _TOOLING = (
     *("attach-repl", "attach_repl", "pylsp", "pyls", "jedi-language-server", "lsp_server"),
     *("pyright", "pyright-langserver", "basedpyright-langserver", "ruff", "ruff-lsp", "mypy"),
@@ -216,8 +209,7 @@ def _manages_workers(process: Process) -> bool:
         count = option(words, "--workers") or process.environ.get("WEB_CONCURRENCY", "1")
         return reloading or count not in ("", "0", "1")
     if name in ("celery", "celeryd"):
-        joined = next((word[2:] for word in words if word.startswith("-P")), "")
-        pool = option(words, "--pool", "-P") or joined or "prefork"
+        pool = option(words, "--pool", "-P") or "prefork"
         in_process = name == "celeryd" and not process.children  # its title may hide the pool
         return "worker" in " ".join(words) and pool in ("prefork", "processes") and not in_process
     return name == "gunicorn" or (name == "granian" and not process.python.endswith("t"))

@@ -23,8 +23,7 @@ def dramatiq_workers(process: Process, children: list[Process]) -> list[Process]
     """None unless this is Dramatiq's main process. It starts its workers before its other forks."""
     if process.program != "dramatiq" or process.is_fork:
         return None
-    joined = next((word[2:] for word in process.arguments if word.startswith("-p")), "")
-    count = option(process.arguments, "--processes", "-p") or joined
+    count = option(process.arguments, "--processes", "-p") or ""
     oldest_first = sorted(children, key=lambda child: (child.started, child.pid))
     return oldest_first[: int(count) if count.isdecimal() else os.cpu_count()]
 

@@ -81,6 +81,7 @@ def test_a_sibling_service_does_not_answer_for_a_folder(start, repl, project, py
         ("/env/bin/uvicorn main:app --app-dir api", "api"),
         ("python -m flask --app api.main run", "api"),
         ("python /env/bin/celery -A api worker", "api"),
+        ("python /env/bin/celery -Aapi worker", "api"),
         ("/env/bin/fastapi dev api/main.py", "api"),
         ("gunicorn: master [api.main:create_app()]", "api"),
         ("python manage.py runserver 0.0.0.0:8000", "."),

@@ -20,7 +20,7 @@ from ...errors import Failure, Kind
 from ...server.shared import protocol
 from ...server.shared.messages import Options
 from ...server.shared.text import cut
-from ...target import find
+from ...target.folders import is_within
 from .. import teaching
 from ..terminal import tables
 
@@ -219,7 +219,7 @@ def _target(given: str | int | None, default: str) -> str:
     if parse_pid(target) is None and given in (None, ""):
         # Some agents start their servers in the home folder or above it. Every app of the user's
         # would then count as the project's.
-        if find.is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(target)):
+        if is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(target)):
             raise Failure(
                 Kind.USAGE,
                 f"this server runs in {os.path.realpath(target)}, which is no project's folder. "
@@ -252,7 +252,7 @@ def _in_our_terms(message: str) -> str:
 
 
 def _listing(found: list[dict[str, Any]], project: str) -> str:
-    found.sort(key=lambda entry: not find.is_within(entry["folder"], project))
+    found.sort(key=lambda entry: not is_within(entry["folder"], project))
     blocks: list[str] = []
     chars_left = Options.max_output
     for entry in found:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 # What a stop costs a thread, least first. A signal that comes while the main thread is on the
 # detour goes to another thread, and so does not end the main thread's wait.
 _WAITING, _MAIN_THREAD_WAITING, _RUNNING, _NOTICED, _NEVER = range(5)
-_POLICY_FIELD = 38  # in /proc/PID/stat, counted from the state
 _PATIENCE = 0.25  # how long cheaper threads are tried before one that would notice
 _SHUNNED_FOR = 0.1  # a thread that runs between transfers is most likely in the next one
 _WATCHED_FOR = 0.02  # before a running thread is stopped, where a transfer could not be finished
@@ -98,9 +97,10 @@ class Chooser:
     def _is_scheduled_like_main(self, tid: int) -> bool:
         """Our thread inherits this, and it takes privileges to leave SCHED_IDLE or be less nice."""
         main = self._pid
+        policies = {proc.Stat(proc.thread(main, one)).policy for one in (main, tid)}
         try:
             return (
-                _policy(main, tid) == _policy(main, main)
+                len(policies) == 1
                 and os.getpriority(os.PRIO_PROCESS, tid) <= os.getpriority(os.PRIO_PROCESS, main)
                 and os.sched_getaffinity(tid) >= os.sched_getaffinity(main)
             )
@@ -129,9 +129,3 @@ def socket_option(pid: int, fd: int, option: int) -> bytes | None:
 
 def _signed(word: int) -> int:
     return word - (1 << 64) if word >> 63 else word
-
-
-def _policy(pid: int, tid: int) -> list[str]:
-    """A thread's scheduling policy. We may run on musl, where `sched_getscheduler` fails."""
-    fields = proc.read(proc.thread(pid, tid), "stat").rpartition(")")[2].split()
-    return fields[_POLICY_FIELD : _POLICY_FIELD + 1]  # empty if the thread has ended

@@ -42,12 +42,14 @@ def script(command: list[str]) -> str:
 
 
 def option(arguments: list[str], *names: str) -> str | None:
-    """The value of the last of these options, given as `--name value` or `--name=value`."""
+    """The value of the last of these options, as `--name value`, `--name=value` or `-nvalue`."""
     found = None
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
         name, equals, value = word.partition("=")
         if name in names:
             found = value if equals else following
+        elif word[:2] in names:
+            found = word[2:]
     return found
 
 

@@ -100,6 +100,7 @@ class Stat:
         self.is_exiting = not fields or bool(int(fields[6]) & _EXITING)
         self.is_fork = bool(fields) and bool(int(fields[6]) & _FORKED)  # with no exec since
         self.started = int(fields[19]) if fields else 0  # in clock ticks since boot
+        self.policy = fields[38] if fields else ""  # on musl, `sched_getscheduler` fails
 
 
 def age(started: int) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...errors import Failure, Kind
 from ...server.shared import mounts
-from ..find import is_within
+from ..folders import is_within
 from . import container, engine
 from .container import Container
 
