@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from lib import debian, releases, soak_wake_target, toolchain
+from lib import debian, releases, toolchain
+from lib.soak import wake_target
 from lib.targets import wait_for
 from support import Repl, need, needs_wake, threads, unavailable
 
@@ -39,9 +40,9 @@ def is_not_reached(repl, target):
     return call.code == 4 and "no thread of it was at a safe place" in call.err
 
 
-@pytest.mark.parametrize("kind", [*soak_wake_target.TRANSFERS, *soak_wake_target.STACKS])
+@pytest.mark.parametrize("kind", [*wake_target.TRANSFERS, *wake_target.STACKS])
 def test_long_transfers_and_small_stacks_on_a_new_glibc(start, repl, kind):
-    target = start(need(debian.python_on_new_glibc, "3.12"), soak_wake_target.__file__, kind)
+    target = start(need(debian.python_on_new_glibc, "3.12"), wake_target.__file__, kind)
     target.wait_for_log("ready\n")
     attach_and_detach(repl, target, times=5)
     glibc = repl.value(target, "os.confstr('CS_GNU_LIBC_VERSION').split('.')[1]")

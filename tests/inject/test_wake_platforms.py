@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from lib import guest, musl, soak_wake, toolchain
+from lib import guest, musl, toolchain
+from lib.soak import wake
 from support import need, needs_wake
 
 pytestmark = [needs_wake, pytest.mark.timeout(1200)]
@@ -18,7 +19,7 @@ def _restore_the_environment(monkeypatch):
 def test_a_short_soak_on_musl(capfd):
     for loop in toolchain.LOOPS:
         need(musl.idle, loop)
-    passed = soak_wake.musl_part(attaches=28, kills=7, seed=1)
+    passed = wake.musl_part(attaches=28, kills=7, seed=1)
     report = capfd.readouterr().out
     assert passed and "28 idle states" in report and "28 attaches" in report, report
 
@@ -35,6 +36,6 @@ def test_main_thread_on_musl_waits_for_the_app_to_run_python(script, repl):
 def test_a_short_soak_on_arm64(capfd):
     need(guest.image)
     states = ["Event.wait(timeout)", "libc.sleep", "libc.epoll_wait", "poll"]
-    passed = soak_wake.arm64_part(attaches=4, kills=2, seed=1, states=states)
+    passed = wake.arm64_part(attaches=4, kills=2, seed=1, states=states)
     report = capfd.readouterr().out
     assert passed and report.count("4 idle states") == report.count("2 attaches") == 2, report

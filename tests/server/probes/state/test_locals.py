@@ -1,7 +1,8 @@
 """The local variables of functions that are under way."""
 
 import pytest
-from lib import soak_locals, toolchain
+from lib import toolchain
+from lib.soak import variables
 from lib.targets import wait_for
 from support import need
 
@@ -213,7 +214,7 @@ top.f_code.co_name, top.f_back, top.f_lineno > 0, "churn" in top.f_locals, top =
 def test_a_short_soak_of_locals():
     for version in toolchain.VERSIONS:
         need(toolchain.python, version)
-    assert soak_locals.run(600)
+    assert variables.run(600)
 
 
 def test_free_threaded_313_has_no_safe_moment(script, repl):

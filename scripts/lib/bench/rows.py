@@ -1,4 +1,4 @@
-"""The benchmark's rows. Each function measures some, and yields what, target, us, and the peers."""
+"""The benchmark's rows. Each function measures some, and yields them."""
 
 from __future__ import annotations
 
@@ -15,14 +15,13 @@ from unittest import mock
 
 import psutil
 
-from . import containers, idle_target, toolchain
-from .bench_inside import heap, profile
-from .bench_recording import recording, recording_memory
-from .bench_tools import Bench, NoAnswer, Tool, interleaved
-from .denying import WITHOUT_PTRACE
-from .targets import Target, fetch, free_port
+from .. import containers, idle_target, toolchain
+from ..denying import WITHOUT_PTRACE
+from ..targets import Target, fetch, free_port
+from .inside import heap, profile
+from .recording import recording, recording_memory
+from .tools import Bench, NoAnswer, Row, Tool, interleaved
 
-Row = tuple[str, str, str, str]
 Times = dict[str, float | None]
 
 

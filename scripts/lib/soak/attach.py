@@ -19,8 +19,9 @@ import psutil
 from attach_repl.client import reach
 from attach_repl.client.call import Client
 
-from . import soak_target, toolchain
-from .targets import Target, wait_for
+from .. import toolchain
+from ..targets import Target, wait_for
+from . import attach_target
 
 _MOST_FOR_ONE_TARGET = 50
 
@@ -107,7 +108,7 @@ def soak(
 
 def run(attaches: int, kills: int, seed: int) -> bool:
     targets = [
-        [toolchain.python(version), soak_target.__file__, kind]
-        for version, kind in itertools.product(toolchain.VERSIONS, soak_target.KINDS)
+        [toolchain.python(version), attach_target.__file__, kind]
+        for version, kind in itertools.product(toolchain.VERSIONS, attach_target.KINDS)
     ]
     return soak("attach", targets, attaches, kills, seed)

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from . import toolchain
-from .targets import Target, plain_environ
+from .. import toolchain
+from ..targets import Target, plain_environ
 
 K = TypeVar("K")
-TARGET = Path(__file__).with_name("bench_target.py")
+Row = tuple[str, str, str, str]  # what, target, us, and the peers
+TARGET = Path(__file__).with_name("target.py")
 
 
 class NoAnswer(Exception):

@@ -11,8 +11,8 @@ from pathlib import Path
 from attach_repl.client.call import Client
 from attach_repl.server.shared.messages import Options
 
-from . import idle_target
-from .targets import Target
+from .. import idle_target
+from ..targets import Target
 
 _MAIN_THREAD_STATES = ("time.sleep", "Event.wait(timeout)", "input", "asyncio", "uvloop", "poll")
 

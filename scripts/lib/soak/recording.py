@@ -13,8 +13,8 @@ from pathlib import Path
 from attach_repl.client.call import Client
 from attach_repl.server.shared.messages import Options
 
-from . import toolchain
-from .targets import Target, wait_for
+from .. import toolchain
+from ..targets import Target, wait_for
 
 _SOURCE = Path(__file__).with_name("recording_target.py")
 _LINE = next(n for n, line in enumerate(_SOURCE.read_text().split("\n"), 1) if "seen =" in line)

@@ -1,4 +1,4 @@
-"""A process that checks its own work: `python soak_target.py KIND`.
+"""A process that checks its own work: `python attach_target.py KIND`.
 
 It prints "ready", and "done" after SIGUSR1. Any other line, or any other end, is a failure.
 """

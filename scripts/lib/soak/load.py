@@ -19,8 +19,8 @@ from attach_repl.client.call import Client
 from attach_repl.server.shared.messages import Options
 from attach_repl.state import Folder
 
-from . import toolchain
-from .targets import Target, fetch, free_port, wait_for
+from .. import toolchain
+from ..targets import Target, fetch, free_port, wait_for
 
 CLIENTS = 64
 _ROUNDS = 5

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import debian, guest, idle_target, musl, soak_attach, soak_states, soak_target
-from . import soak_wake_target as hazards
+from .. import debian, guest, idle_target, musl
+from . import attach, attach_target, idle
+from . import wake_target as hazards
 
 # The wake-up on arm64 leaves a thread alone that is half way through a transfer.
 ARM64_STATES = [name for name in idle_target.STATES if "half done" not in name]
@@ -24,18 +25,18 @@ def hazards_part(attaches: int, kills: int, seed: int) -> bool:
 
     return all(
         [
-            soak_attach.soak("transfers", targets([*hazards.TRANSFERS]), attaches // 2, 0, seed),
-            soak_attach.soak("stacks", targets([*hazards.STACKS]), attaches // 2, kills, seed),
+            attach.soak("transfers", targets([*hazards.TRANSFERS]), attaches // 2, 0, seed),
+            attach.soak("stacks", targets([*hazards.STACKS]), attaches // 2, kills, seed),
         ]
     )
 
 
 def musl_part(attaches: int, kills: int, seed: int) -> bool:
-    targets = [[musl.python(), soak_target.__file__, kind] for kind in soak_target.KINDS]
+    targets = [[musl.python(), attach_target.__file__, kind] for kind in attach_target.KINDS]
     return all(
         [
-            soak_states.run("musl", musl.idle, idle_target.STATES, main_thread=False),
-            soak_attach.soak("musl", targets, attaches, kills, seed),
+            idle.run("musl", musl.idle, idle_target.STATES, main_thread=False),
+            attach.soak("musl", targets, attaches, kills, seed),
         ]
     )
 
@@ -45,7 +46,7 @@ def arm64_part(attaches: int, kills: int, seed: int, states: Sequence[str] = ARM
 
     def in_a_guest(version: str, cpu: str) -> bool:
         job = json.dumps([version, attaches // 2, kills // 2, seed, list(states)])
-        script = f"cd /job/checkout; as_dev python{version} -m lib.soak_wake </job/job.json"
+        script = f"cd /job/checkout; as_dev python{version} -m lib.soak.wake </job/job.json"
         result = guest.run(script, {"job.json": job}, seconds=7200, cpu=cpu, steady_clock=True)
         print(result.output, end="", flush=True)
         return result.status == 0
@@ -57,11 +58,11 @@ def arm64_part(attaches: int, kills: int, seed: int, states: Sequence[str] = ARM
 
 def _in_the_guest(version: str, attaches: int, kills: int, seed: int, states: list[str]) -> bool:
     label, python = f"arm64 {version}", Path(sys.executable)
-    targets = [[python, soak_target.__file__, kind] for kind in soak_target.KINDS]
+    targets = [[python, attach_target.__file__, kind] for kind in attach_target.KINDS]
     return all(
         [
-            soak_states.run(label, lambda _: python, states, main_thread=True),
-            soak_attach.soak(label, targets[:attaches], attaches, kills, seed, workers=1),
+            idle.run(label, lambda _: python, states, main_thread=True),
+            attach.soak(label, targets[:attaches], attaches, kills, seed, workers=1),
         ]
     )
 

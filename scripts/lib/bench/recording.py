@@ -11,11 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from . import toolchain
-from .bench_tools import Bench, interleaved
-from .targets import Target, free_port
+from .. import toolchain
+from ..targets import Target, free_port
+from .tools import Bench, Row, interleaved
 
-Row = tuple[str, str, str, str]
 _BATCH = 16
 _MEMORY_REQUESTS = 100_000
 # What each row is called, the code that starts it, and its targets from 3.12 on and before.
@@ -30,7 +29,7 @@ _KOLO = {"with calls and values": "", "with lines": "line_events = true"}
 
 def _site(bench: Bench, programs: Path, kolo_config: str | None = None) -> Target:
     project, port = Path(tempfile.mkdtemp(dir=bench.folder)), free_port()
-    shutil.copy(Path(__file__).with_name("bench_site.py"), project / "site_.py")
+    shutil.copy(Path(__file__).with_name("django_site.py"), project / "site_.py")
     if kolo_config is not None:
         (project / ".kolo").mkdir()
         (project / ".kolo/config.toml").write_text(kolo_config)

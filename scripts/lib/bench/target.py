@@ -1,4 +1,4 @@
-"""What the benchmark attaches to: `python bench_target.py busy|spinning|idle [manhole]`.
+"""What the benchmark attaches to: `python target.py busy|spinning|idle [manhole]`.
 
 It imports nothing that Python has not loaded already, so that each tool pays for its own imports.
 """

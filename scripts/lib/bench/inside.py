@@ -10,11 +10,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import toolchain
-from .bench_tools import Bench
-from .targets import Target, wait_for
+from .. import toolchain
+from ..targets import Target, wait_for
+from .tools import Bench, Row
 
-Row = tuple[str, str, str, str]
 _KINDS = ("bursts", "long_cpu", "c_call", "asleep")
 _SECONDS = 5
 

@@ -10,8 +10,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import releases, toolchain
-from .targets import Target, plain_environ
+from .. import releases, toolchain
+from ..targets import Target, plain_environ
 
 _HERE = Path(__file__).parent
 _NEED_LIBRARIES = [("qt", "3.14"), ("gevent", "3.14"), ("eventlet", "3.11"), ("pytest", "3.14")]

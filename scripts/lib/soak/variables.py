@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import toolchain
-from .targets import Target, plain_environ
+from .. import toolchain
+from ..targets import Target, plain_environ
 
 # `count`, `cell` and `items` move in step, so a write that rolls one back is caught at once. Each
 # call is short, so that frames also end under our hands.

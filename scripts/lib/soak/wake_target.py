@@ -1,4 +1,4 @@
-"""A process with something to lose to the wake-up: `python soak_wake_target.py KIND`.
+"""A process with something to lose to the wake-up: `python wake_target.py KIND`.
 
 It prints "ready", and "done" after SIGUSR1. Any other line, or any other end, is a failure.
 """

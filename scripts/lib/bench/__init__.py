@@ -1,0 +1,1 @@
+"""The rows of `scripts/bench`, and the apps that they are measured on."""
