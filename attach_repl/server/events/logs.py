@@ -85,7 +85,9 @@ def install(changes: Changes, logging: Any) -> None:
         if is_enabled_for(logger, level):
             return True
         if listeners or current.get():
-            frame = sys._getframe(1)
+            frame: Any = sys._getframe(1)
+            while frame.f_globals is own_globals and frame.f_code.co_name == "isEnabledFor":
+                frame = frame.f_back  # a LoggerAdapter has passed the question on
             if frame.f_globals is own_globals and frame.f_code.co_name in _METHODS:
                 try:
                     _hidden(logger, level, frame)
@@ -105,9 +107,9 @@ def _emitted(record: Any) -> None:
     if len(_unformatted) > _MOST_UNFORMATTED:  # no handler has taken those
         _unformatted.clear()
     _unformatted[id(record), record.created] = event
-    if type(record.exc_info) is tuple and record.exc_info[1] is not None:
-        event.error = values.show(record.exc_info[1])
-        if record.levelno >= 40:
+    if type(record.exc_info) is tuple:
+        event.error = _error(record.exc_info)
+        if event.error and record.levelno >= 40:
             exceptions.logged(record.exc_info[1], record.pathname)
     _deliver(event, True)
 
@@ -123,7 +125,16 @@ def _hidden(logger: Any, level: int, method: FrameType) -> None:
         message = _format(variables["msg"], variables["args"])
         event = Log(logger.name, level, message, file, caller.f_lineno or 0)
         event.shown = False
+        event.error = _error(variables["kwargs"].get("exc_info"))
         _deliver(event, is_projects)
+
+
+def _error(exc_info: Any) -> str | None:
+    """The exception that this argument of a logging call stands for."""
+    if exc_info is True:
+        exc_info = sys.exc_info()
+    error = exc_info[1] if type(exc_info) is tuple else exc_info
+    return values.show(error) if issubclass(type(error), BaseException) else None
 
 
 def _deliver(event: Log, to_timeline: bool) -> None:

@@ -217,6 +217,19 @@ repr(probe.logs(stop=True))"""
     assert "1499" in text and "503 older records" in text and "cannot see log records" in text
 
 
+def test_a_hidden_record_comes_through_an_adapter_and_has_its_exception(jobs, repl):
+    code = """
+import logging
+adapter = logging.LoggerAdapter(log, {})
+probe.logs(), adapter.isEnabledFor(logging.DEBUG), adapter.info("paid %d", 3)
+log.debug("given", exc_info=KeyError("ink"))
+try: int("x")
+except ValueError: adapter.debug("swallowed", exc_info=True)
+[(one.message, (one.error or "").partition("(")[0]) for one in probe.logs()]"""
+    expected = [["paid 3", ""], ["given", "KeyError"], ["swallowed", "ValueError"]]
+    assert repl.value(jobs(), code) == expected
+
+
 def test_a_watch_does_not_count_its_own_time(jobs, repl):
     code = """
 def outer(): tiny(1)
