@@ -105,10 +105,11 @@ def _subscribe(changes: Changes, subscription: _Subscription) -> None:
     control.shielded(_change, subscription, subscription.code)
 
 
-def follow(function: FunctionType) -> None:
-    """Keep listening to a function whose code has been swapped."""
+def follow(function: FunctionType, instead_of: FunctionType | None = None) -> None:
+    """Keep listening to a function whose code has been swapped, or that runs for another now."""
     for subscription in [one for group in list(_by_code.values()) for one in group]:
-        if subscription.function is function:
+        if subscription.function is (instead_of or function):
+            subscription.function = function
             _change(subscription, plain(function.__code__))
     if not monitoring:
         swapping.swap([function], _with_hooks)

@@ -200,6 +200,20 @@ def test_a_reload_from_before_a_recording_is_reloaded_and_undone_in_it(serve, re
     assert fetch(server.port)[0] == 200
 
 
+@pytest.mark.parametrize("version", ["3.11", toolchain.MAIN])
+@pytest.mark.parametrize("steps", ["{watch}; {record}", "{record}; {watch}; {stop}"])
+def test_a_watch_follows_a_reload_across_a_recording(serve, repl, project, steps, version):
+    server = serve("wsgi", "gunicorn -b 127.0.0.1:{port} plain", version)
+    target, file = (f":{server.port}", "--session=s"), project / "plain.py"
+    watch, record = "calls = probe.watch(plain.application)", "probe.requests()"
+    code = steps.format(watch=watch, record=record, stop="probe.requests(stop=True)")
+    assert repl(*target, code).code == 0
+    file.write_text(file.read_text().replace("200 OK", "201 Created"))
+    repl.value(*target, "probe.reload(plain.application)")
+    assert fetch(server.port)[0] == 201
+    assert repl.value(*target, "len(calls)") == 1
+
+
 def test_a_reload_of_the_recorded_app_is_undone_after_the_recording(serve, repl, project):
     server = serve("wsgi", "gunicorn -b 127.0.0.1:{port} plain")
     target, file = f":{server.port}", project / "plain.py"

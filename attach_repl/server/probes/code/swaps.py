@@ -91,9 +91,10 @@ def replace(plan: Plan) -> None:
 def hand_over(giver: Any, taker: Any) -> None:
     """While requests are recorded, a copy of the app's callable runs in its place.
 
-    As that begins and ends, whichever runs from now on takes the body, and any undo of a reload.
+    As that begins and ends, whichever runs from now on takes the body, the watches, and any undo.
     """
     _put(taker, body_of(giver))
+    calls.follow(taker, instead_of=giver)
     if swapped := functions.pop(giver, None):
         swapped.function, functions[taker] = taker, swapped
 
