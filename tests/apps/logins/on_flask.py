@@ -26,3 +26,8 @@ def refund():
 @app.get("/rates/<int:port>")
 def rates(port):
     return str(orders.ask_bank(port))
+
+
+@app.get("/export")
+def export():
+    return (str(orders.each(60, quantity)) for quantity in (1, 0))

@@ -4,6 +4,7 @@ import http.client
 import http.server
 import json
 import os
+import socket
 import threading
 import time
 
@@ -55,6 +56,22 @@ def fix(server, repl):
         return not os.path.exists(f"/proc/{worker}/fd/0")
 
     wait_for(is_replaced)
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_a_stream_that_fails_keeps_its_status_and_shows_its_error(serve, repl, version):
+    """The debugger tries to answer 500, which the server refuses."""
+    server = serve("logins", FLASK, version)
+    repl.value(server, "probe.requests()")
+    with socket.create_connection(("127.0.0.1", server.port), 20) as connection:
+        connection.sendall(b"GET /export HTTP/1.0\r\n\r\n")
+        with connection.makefile("rb") as answer:
+            assert answer.read().split()[1] == b"200"
+    wait_until_saved(repl)
+    (row,) = repl.value(server, "probe.requests()")
+    assert (row["status"], row["complete"]) == (200, False)
+    assert "ZeroDivisionError" in repl(server, "probe.requests()").out
+    assert {"status", "error"}.isdisjoint(repl.value(server, "probe.replay(1)")["differences"])
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])

@@ -162,7 +162,8 @@ class Request(Response):
     def finding(self) -> str | None:
         """For its line of the table."""
         repeats = self.queries.n_plus_ones() if self.queries else []
-        return self.because or next(iter(repeats), None)
+        error = self.error and f"{self.error['type']}: {self.error['message']}"
+        return self.because or (error and masked(cut(error, 300))) or next(iter(repeats), None)
 
 
 class Requests(Table):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from io import BytesIO
 from types import GeneratorType
 from urllib.parse import quote
@@ -62,13 +63,16 @@ def _starter(start_response: Any, exchange: Exchange) -> Callable[..., object]:
     response = exchange.response
 
     def start(status: str, headers: Any, *rest: Any, **more: Any) -> object:
-        with faults.contained("recording a response"):
-            response.status, response.headers = int(status[:3]), list(headers)
+        failure = sys.exc_info()[1]
         try:
             write = start_response(status, headers, *rest, **more)
         except BaseException as error:
+            if failure is not None:  # it is too late for an error page, and the first status stays
+                exchange.fail(failure)
             hide_frame(error)
             raise
+        with faults.contained("recording a response"):
+            response.status, response.headers = int(status[:3]), list(headers)
 
         def write_and_keep(data: bytes) -> None:
             write(data)
