@@ -271,6 +271,20 @@ with probe.trace() as t:
     assert share > 0.95 and name.startswith("threading") and "~ threading" in text
 
 
+def test_time_in_a_library_between_quick_queries_is_seen(jobs, repl):
+    """Each query gives up the GIL, so that a sampler which only waits for that sees no other."""
+    code = """
+import sqlite3, textwrap
+db, usual = sqlite3.connect(":memory:"), sys.getswitchinterval()
+with probe.trace() as t:
+    for _ in range(400):
+        db.execute("select 1"), textwrap.fill("word " * 1000)
+[sum(row.ms for row in t if row.parent is None and row.kind == "sampled") / t.ms,
+ sys.getswitchinterval() == usual]"""
+    share, is_restored = repl.value(jobs(), code)
+    assert share > 0.5 and is_restored
+
+
 def test_work_that_outlives_a_timeline_belongs_to_the_one_around_it(jobs, repl):
     code = """
 def job():

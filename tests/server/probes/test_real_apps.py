@@ -58,8 +58,10 @@ sent = probe.request({path!r}, {method!r}, data={body!r}, headers={same | header
             assert (answer[0], answer[2]) == (status, counts[-1]), path
             assert VARYING.sub("", answer[1]) == VARYING.sub("", page), path
     assert max(counts) > 0
-    pages = repl.value(target, "[[row.ms, row.timeline.accounted] for row in probe.requests()]")
-    assert max(pages)[1] >= 0.95  # of the slowest: a quick one may fall between two samples
+    # Of the page that ran longest. A quick one may fall between two samples, even if a busy machine
+    # made it slow, so they are ranked by their samples.
+    code = "[[len(one._views.source.samples), one.timeline.accounted] for one in probe.requests()]"
+    assert max(repl.value(target, code))[1] >= 0.95
     assert repl.value(target, "len(probe.routes())") > 50
     assert repl.value(target, "all(layer.at for layer in probe.middleware())")
     assert repl.value(target, "probe.errors(), probe.cache(), 1")[-1] == 1

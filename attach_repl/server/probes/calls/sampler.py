@@ -1,7 +1,8 @@
 """Where a traced timeline's time goes while it is in libraries.
 
 Tracing every library call would cost too much. So a thread looks at the stacks of the threads that
-work for such a timeline, about 200 times a second, and notes the library function on top.
+work for such a timeline, about 200 times a second, and notes the library function on top. It
+shortens the switch interval meanwhile, or it would get the GIL only in the app's queries and waits.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import time
 
 from ...events import sites, timeline
 from ...inspect import app
-from ...runtime import threads
+from ...runtime import switching, threads
 from ...runtime.changes import Changes, Shared
 
 TYPE_CHECKING = False
@@ -56,20 +57,30 @@ class _Sampler:
         timeline.followers.remove(self._follow)
         self._is_over = True
         self._entries.clear()
+        switching.restore(self)
         self._rouse()
 
     def _run(self) -> None:
         idle, before = _IDLE_TICKS, 0.0
-        while not self._is_over:
-            if idle >= _IDLE_TICKS:
-                self._is_asleep = True
-                if not self._entries:
-                    threads.sleep(self._wake.acquire)
-                self._is_asleep = False
-            threads.sleep(self._wake.acquire, True, _EVERY)
-            now = time.perf_counter()
-            idle = 0 if self._sample(now, before) else idle + 1
-            before = now
+        try:
+            while not self._is_over:
+                if idle >= _IDLE_TICKS:
+                    self._wait_for_a_timeline()
+                threads.sleep(self._wake.acquire, True, _EVERY)
+                now = time.perf_counter()
+                idle = 0 if self._sample(now, before) else idle + 1
+                before = now
+        finally:
+            switching.restore(self)
+
+    def _wait_for_a_timeline(self) -> None:
+        self._is_asleep = True
+        if not self._entries:
+            switching.restore(self)
+            threads.sleep(self._wake.acquire)
+        self._is_asleep = False
+        if not self._is_over:
+            switching.shorten(self, switching.FOR_SAMPLING)
 
     def _sample(self, now: float, before: float) -> bool:
         entries = self._entries.copy()
