@@ -98,7 +98,7 @@ def has_no_rival(target: str, process: Process) -> bool:
     if not _is_folder(target):
         return True
     folder, me = os.path.realpath(target), process.table.get(os.getpid())
-    family = {*_with_descendants(process), *process.ancestors, *(me.ancestors if me else ())}
+    family = {process, *process.ancestors, *(me.ancestors if me else ())}
     inside = [one for one in pythons(process.table) if _runs_in(folder, one)]
     rivals = (one for one in inside if one not in family)
     return bool(inside) and all(roles.role(one) in ("tooling", "helper") for one in rivals)

@@ -79,6 +79,19 @@ def test_a_second_app_in_the_folder(listening, start, repl, project, scratch):
     assert repl(project, "name").code == 2
 
 
+def test_a_child_that_may_become_a_second_server_gets_no_shortcut(start, repl, project):
+    (project / "child.py").write_text(LISTENS)
+    child = "import subprocess; subprocess.Popen([sys.executable, 'child.py', 'b', '0', 'late'])"
+    (project / "main.py").write_text(LISTENS.replace('print("ready"); input()', f"{child}.wait()"))
+    app = start(need(toolchain.python, toolchain.MAIN), "main.py", "first", free_port())
+    app.wait_for_log("waiting")
+    assert repl.value(project, "name") == "first"
+    assert not list(repl.socket(app).parent.glob("to-*"))
+    app.type("\n")
+    app.wait_for_log("ready")
+    assert repl(project, "name").code == 2
+
+
 def test_a_damaged_shortcut_is_ignored(listening, repl, project):
     app = listening("only", free_port())
     assert repl.value(project, "name") == "only"
