@@ -159,6 +159,8 @@ class Evaluation(control.Control):
 
     def _describe(self, value: object, namespace: dict[str, Any]) -> Outcome:
         outcome = Outcome(type=render.type_name(type(value)))
+        for note in names.hidden_locals(self._code, value, namespace):
+            self.note(note)
         if outcome.type == "coroutine":  # kept as `_`, it would warn in the app's log one day
             self.note("the value is a coroutine, and has not run. Put `await` before the call.")
         elif value is not None and not self._options.aside:

@@ -293,11 +293,23 @@ def shadowed(scope: dict[str, Any], known: set[str]) -> Iterator[str]:
         else:
             from . import running
 
-            if spelling := running.way_to_assign(name, value):
+            if spelling := running.way_to_local(name, value):
                 yield (
                     f"`{name}` is now your own variable; the app's local is unchanged. "
                     f"To change that, write `{spelling} = ...`."
                 )
+
+
+def hidden_locals(code: str, value: Any, scope: dict[str, Any]) -> Iterator[str]:
+    """For code that only lists names: a note for each local that lost to a function or a module."""
+    asked = [name.strip() for name in code.split(",")]
+    if all(map(str.isidentifier, asked)):
+        for name, found in zip(asked, value if asked[1:] else [value], strict=False):
+            if name not in scope and (callable(found) or issubclass(type(found), type(sys))):
+                from . import running
+
+                if spelling := running.way_to_local(name, found):
+                    yield f"`{name}` is also a running function's local: write `{spelling}`."
 
 
 def _reach(module: str) -> str:

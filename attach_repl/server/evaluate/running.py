@@ -49,7 +49,7 @@ def names() -> set[str]:
     return {name for call in calls for name in variables.names(call.code)}
 
 
-def way_to_assign(name: str, value: object) -> str:
+def way_to_local(name: str, value: object) -> str:
     """How to spell the main thread's variable of that name; empty unless it has another value."""
     for call in _having(name, _main_calls()):
         if variables.read(call.frame).get(name, value) is not value:

@@ -118,6 +118,15 @@ def test_a_frame_with_no_locals_says_so(script, repl):
     assert repl(app, "probe.frame('main')").out.endswith("\n  no local variable has a value\n")
 
 
+def test_a_local_that_a_builtin_or_a_module_hides_is_named(script, repl):
+    app = script("def main(id, os): input('ready\\n')\nmain(42, 'linux')")
+    notes = repl(app, "id, os, len").err.splitlines()
+    assert [note.rpartition(" ")[2] for note in notes] == [
+        "`probe.frame('main').id`.",
+        "`probe.frame('main').os`.",
+    ]
+
+
 def test_the_way_to_a_local_is_named(script, repl):
     app = script(EVERYWHERE)
     hints = {

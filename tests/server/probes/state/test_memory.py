@@ -50,6 +50,7 @@ def test_each_chain_is_an_expression_for_its_object(script, repl, version):
 
 def test_what_cannot_be_seen_is_said(script, repl):
     app = script(HELD)
+    assert "without what they refer to" in repl(app, "probe.holders(Cart)").out
     assert "We cannot see what is held by a C extension" in repl(app, "probe.holders(Cart())").out
     code = (
         "probe.heap(); blobs['more'] = [b'x' * 10**6 + b'%d' % n for n in range(30)]; probe.heap()"

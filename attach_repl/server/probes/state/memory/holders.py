@@ -124,6 +124,8 @@ def holders(obj: object) -> Holders:
     else:
         title, rows = _of_object(search, obj)
     notes = [] if rows else [_UNSEEN]
+    if any(row["collection"] for row in rows):
+        notes.append("Sizes are of the instances alone, without what they refer to.")
     if not search.is_complete:
         notes.append(f"The search ended after {_SECONDS} s, so we cannot see longer chains.")
     if not threads.stacks_are_readable():
