@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 from conftest import IDLE
+from dev_servers import SERVERS
 from lib import toolchain
 from lib.targets import free_port, wait_for
 from support import need, need_root, needs_wake
@@ -239,6 +240,24 @@ def test_a_slow_reload_is_waited_for(serve, repl, project, app, command, file, a
     save(slow.replace('"hits": 1', '"hits": 2'))
     answer = repl(project, "--json", "--attach-timeout=60", "state['hits']").json
     assert (answer["error"], answer.get("value"), answer["notes"]) == (None, 2, [])
+
+
+@pytest.mark.parametrize(("kind", "file"), [("django", "shop/views.py"), ("flask", "web.py")])
+@pytest.mark.parametrize(("fault", "error"), [("(", "SyntaxError"), ("import nope", "Module")])
+def test_a_failed_start_is_named_and_its_fix_waited_for(
+    serve, repl, project, kind, file, fault, error
+):
+    def save(text):
+        repl.value(project, "time.sleep(1.2); 1")  # until the reloader has looked at the file
+        (project / file).write_text(text)
+
+    serve(*SERVERS[kind])
+    source = (project / file).read_text()
+    save(f"{fault}\n{source}")
+    wait_for(lambda: f"failed to start: {error}" in repl(project, "state").err)
+    assert any(f"{file}:1" in one for one in repl.value(project, "probe.overview().findings"))
+    save(f"{source}\nfixed = 7\n")
+    assert repl.value(project, "--attach-timeout=60", "fixed") == 7
 
 
 def test_old_code_has_a_note_if_no_reload_comes(serve, repl, project):

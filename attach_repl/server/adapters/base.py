@@ -67,6 +67,10 @@ class Adapter(Hints):
         """Does this frame of the main thread show that the process only supervises a worker?"""
         return False
 
+    def start_failures(self) -> Iterable[BaseException]:
+        """What the app's start has raised, if this library's reloader goes on running."""
+        return ()
+
     def applications(self) -> Iterable[object]:
         """The live application objects, for the name `app`."""
         return ()

@@ -7,7 +7,7 @@ import sys
 from ..inspect import app
 from ..inspect.tracebacks import frames
 from ..runtime import threads
-from . import names, running
+from . import failed_start, names, running
 
 
 def suggest(error: BaseException) -> str:
@@ -31,6 +31,8 @@ def suggest(error: BaseException) -> str:
         return ""
     if name == "_":
         return ". `_` is the last value of a session: use --session NAME"
+    if failure := failed_start.describe():
+        return f". The app {failure}"
     if elsewhere := running.way_to_reach(name):
         return f". {elsewhere}"
     if close := _closest(name, names.visible(frame.f_globals) | running.names()):

@@ -125,8 +125,11 @@ class Service:
 
     def _status(self, question: Status) -> About:
         if question.sources:
+            from ..evaluate import failed_start
+
             exiting = getattr(sys.modules.get("threading"), "_SHUTTING_DOWN", False)
-            return About(sources=tuple(app.source_files()), exiting=exiting is True)
+            sources = (*app.source_files(), *failed_start.files())
+            return About(sources=sources, exiting=exiting is True)
         return About(
             python=sys.version.split()[0] + ("t" if "t" in sys.abiflags else ""),
             program=self._program,

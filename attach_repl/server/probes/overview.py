@@ -7,11 +7,12 @@ import sys
 import time
 
 from .. import adapters
+from ..evaluate import failed_start
 from ..inspect import app
 from ..inspect.errors import ProbeError
 from ..inspect.frames import place
 from ..runtime import changes, control, threads
-from ..shared import masking, mounts
+from ..shared import commands, masking, mounts
 from ..shared.text import counted, cut
 from .calls import errors
 from .results import Row, printed
@@ -61,7 +62,8 @@ def overview() -> Overview:
     It has pid, command, python, folder, load, frameworks, databases, recording, findings, running,
     doing (a row for each place where threads or tasks are) and advice.
     """
-    findings: list[str] = []
+    failure = failed_start.describe()
+    findings = [f"the app {failure}"] if failure else []
     titles: list[str] = []
     doing: dict[tuple[str, str], Row] = {}
     for look in (activity.threads, activity.tasks):
@@ -86,7 +88,7 @@ def overview() -> Overview:
     load = [f"{cpu:.0%} CPU", *([sizes.size_text(memory)] if memory else [])]
     return Overview(
         pid=posix.getpid(),
-        command=" ".join(masking.mask_command(sys.orig_argv)).rpartition("/bin/")[2],
+        command=_command(),
         python=sys.version.split()[0],
         folder=_folder(),
         load=", ".join(load),
@@ -103,6 +105,14 @@ def overview() -> Overview:
 def _on_one_line(finding: str) -> str:
     head, *details = map(str.strip, finding.split("\n"))
     return f"{head} {'; '.join(details)}".rstrip()
+
+
+def _command() -> str:
+    """As it was typed: from an installed program's name on, or else from Python's."""
+    words = masking.mask_command(sys.orig_argv) or [""]
+    if "/bin/" in (script := commands.script(words)) and script in words:
+        words = words[words.index(script) :]
+    return " ".join([words[0].rpartition("/")[2], *words[1:]])
 
 
 def _folder() -> str:

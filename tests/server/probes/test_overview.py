@@ -48,3 +48,12 @@ def test_a_busy_script_with_many_threads_fits(script, repl):
     text = repl(app, "probe.overview()").out
     assert "41 threads:" in text and "% CPU" in text
     assert len(text.splitlines()) <= 25 and 'probe.frame("main")' in text and "hunter2" not in text
+
+
+def test_the_command_is_whole_but_for_the_folder_of_its_program(start, project, repl):
+    (project / "job.py").write_text("input('ready\\n')")
+    python = need(toolchain.python, toolchain.MAIN)
+    app = start(python, "job.py", "--with", "/usr/bin/ffmpeg")
+    app.wait_for_log("ready")
+    command = repl.value(app, "probe.overview().command")
+    assert command.startswith("python") and command.endswith(" job.py --with /usr/bin/ffmpeg")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ...inspect import app, census
-from ...inspect.attributes import entries
+from ...inspect.attributes import Function, entries, own, stored
+from ...runtime import threads
 from ...runtime.changes import Changes
 from ..base import Adapter
-from ..nesting import middleware_from
+from ..nesting import Method, middleware_from
 from ..variables import as_variables
 from ..web import Route, request_line
 
@@ -39,6 +40,16 @@ class Flask(Adapter):
             "flask_debug": any(one.debug for one in _serving(found)),
             "settings": [("Flask's config", _variables(one)) for one in found],
         }
+
+    def start_failures(self) -> Iterator[BaseException]:
+        """`flask run` then serves a stand-in, which raises the exception again."""
+        for thread in list(threads.known_to_threading().values()):
+            serve: Any = own(thread).get("_target")
+            if type(serve) is Method:
+                served = own(serve.__self__).get("app")
+                served = own(served).get("app", served)  # inside the debugger
+                if type(served) is Function and served.__qualname__ == "run_command.<locals>.app":
+                    yield stored(served)["err"]
 
     def everyday_names(self) -> Iterator[tuple[str, str]]:
         yield "flask", "g current_app url_for render_template"

@@ -130,6 +130,10 @@ class Django(Adapter):
     def is_reloader(self, frame: FrameType) -> bool:
         return frame.f_code.co_name == "restart_with_reloader"
 
+    def start_failures(self) -> Iterator[BaseException]:
+        if failure := app.members(app.loaded("django.utils.autoreload")).get("_exception"):
+            yield failure[1]
+
     def stand_ins(self) -> Iterator[tuple[str, str, str]]:
         yield "django.db.models.manager", "ManagerDescriptor", "manager"  # `Model.objects`
         yield "django.utils.functional", "LazyObject", "_wrapped"  # `settings`
