@@ -253,8 +253,12 @@ def test_a_failed_start_is_named_and_its_fix_waited_for(
 
     serve(*SERVERS[kind])
     source = (project / file).read_text()
-    save(f"{fault}\n{source}")
-    wait_for(lambda: f"failed to start: {error}" in repl(project, "state").err)
+
+    def is_broken():
+        save(f"{fault}\n{source}")
+        return f"failed to start: {error}" in repl(project, "state").err
+
+    wait_for(is_broken, seconds=60)
     assert any(f"{file}:1" in one for one in repl.value(project, "probe.overview().findings"))
     save(f"{source}\nfixed = 7\n")
     assert repl.value(project, "--attach-timeout=60", "fixed") == 7

@@ -302,7 +302,7 @@ def shadowed(scope: dict[str, Any], known: set[str]) -> Iterator[str]:
 
 def hidden_locals(code: str, value: Any, scope: dict[str, Any]) -> Iterator[str]:
     """For code that only lists names: a note for each local that lost to a function or a module."""
-    asked = [name.strip() for name in code.split(",")]
+    asked = [name.strip(" ") for name in code.strip().split(",")]
     if all(map(str.isidentifier, asked)):
         for name, found in zip(asked, value if asked[1:] else [value], strict=False):
             if name not in scope and (callable(found) or issubclass(type(found), type(sys))):

@@ -131,9 +131,9 @@ def _hidden(logger: Any, level: int, method: FrameType) -> None:
 
 def _error(exc_info: Any) -> str | None:
     """The exception that this argument of a logging call stands for."""
-    if exc_info is True:
+    if type(exc_info) in (bool, int) and exc_info:
         exc_info = sys.exc_info()
-    error = exc_info[1] if type(exc_info) is tuple else exc_info
+    error = exc_info[1] if type(exc_info) is tuple and exc_info[1:] else exc_info
     return values.show(error) if issubclass(type(error), BaseException) else None
 
 

@@ -222,11 +222,11 @@ def test_a_hidden_record_comes_through_an_adapter_and_has_its_exception(jobs, re
 import logging
 adapter = logging.LoggerAdapter(log, {})
 probe.logs(), adapter.isEnabledFor(logging.DEBUG), adapter.info("paid %d", 3)
-log.debug("given", exc_info=KeyError("ink"))
+log.debug("given", exc_info=KeyError("ink")), log.debug("none", exc_info=())
 try: int("x")
-except ValueError: adapter.debug("swallowed", exc_info=True)
+except ValueError: adapter.debug("swallowed", exc_info=1)
 [(one.message, (one.error or "").partition("(")[0]) for one in probe.logs()]"""
-    expected = [["paid 3", ""], ["given", "KeyError"], ["swallowed", "ValueError"]]
+    expected = [["paid 3", ""], ["given", "KeyError"], ["none", ""], ["swallowed", "ValueError"]]
     assert repl.value(jobs(), code) == expected
 
 

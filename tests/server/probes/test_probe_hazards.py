@@ -225,6 +225,16 @@ def test_a_reload_of_the_recorded_app_is_undone_after_the_recording(serve, repl,
     assert fetch(server.port)[0] == 200
 
 
+def test_a_refused_header_is_not_blamed_on_an_exception_that_was_handled(serve, repl, project):
+    server = serve("wsgi", "gunicorn -b 127.0.0.1:{port} plain")
+    target, file = f":{server.port}", project / "plain.py"
+    handling = "try: {}['user']\n    except KeyError: start_response('200 OK', [('A', '\\n')])"
+    file.write_text(file.read_text().replace("start_response(", f"{handling}\n    start_response("))
+    repl.value(target, "probe.reload(plain.application), probe.requests()")
+    fetch(server.port)
+    assert "Header" in wait_for(lambda: repl.value(target, "probe.requests()[0].error"))["type"]
+
+
 def test_a_function_left_in_the_app_keeps_its_globals(app, repl):
     repl(app, "exec('import math as m\\ndef f(): return m.e > 2\\n__main__.f = f')")
     assert repl.value(app, "f()") is True

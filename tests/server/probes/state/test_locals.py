@@ -127,6 +127,13 @@ def test_a_local_that_a_builtin_or_a_module_hides_is_named(script, repl):
     ]
 
 
+def test_names_on_several_lines_are_not_taken_for_a_tuple(script, repl):
+    app = script("count, jobs = 3, iter([1, 2]); input('ready\\n')")
+    assert repl(app, "count,\njobs").code == 0
+    assert repl.value(app, "jobs,\ncount") == 3
+    assert repl.value(app, "list(jobs)") == [1, 2]
+
+
 def test_the_way_to_a_local_is_named(script, repl):
     app = script(EVERYWHERE)
     hints = {

@@ -67,7 +67,7 @@ def _starter(start_response: Any, exchange: Exchange) -> Callable[..., object]:
         try:
             write = start_response(status, headers, *rest, **more)
         except BaseException as error:
-            if failure is not None:  # it is too late for an error page, and the first status stays
+            if failure is not None and response.status:  # it is too late for an error page
                 exchange.fail(failure)
             hide_frame(error)
             raise
