@@ -5,6 +5,7 @@ Ours are raw threads: real ones under gevent, unknown to `threading`, and never 
 
 from __future__ import annotations
 
+import _contextvars
 import _signal
 import _thread
 import gc
@@ -62,10 +63,31 @@ def held_lock() -> _thread.LockType:
     return lock
 
 
+class _Hold:
+    """A thread's hold on the collector, which ends when this object is freed.
+
+    After a thread's last line Python frees its thread-local values, and their finalizers allocate.
+    The thread's own context is freed after those, so this object lives there, alone.
+    """
+
+    def __init__(self) -> None:
+        self._ident = _thread.get_ident()
+        collector.hold(self._ident)
+
+    def __del__(self) -> None:
+        collector.release(self._ident)
+
+
+_hold: _contextvars.ContextVar[_Hold] = _contextvars.ContextVar("hold")
+
+
 def _run(job: Callable[[], object], starting: object) -> None:
-    me = _thread.get_ident()
-    collector.hold(me)
+    _hold.set(_Hold())
     collector.release(starting)
+    _contextvars.Context().run(_work, job, starting)
+
+
+def _work(job: Callable[[], object], starting: object) -> None:
     try:
         job()
         for tidy in at_thread_end:
@@ -73,9 +95,8 @@ def _run(job: Callable[[], object], starting: object) -> None:
     except BaseException as error:
         faults.record("a thread of ours", error)
     finally:
-        known_to_threading().pop(me, None)
+        known_to_threading().pop(_thread.get_ident(), None)
         alive.discard(starting)
-        collector.release(me)
 
 
 def sleep(wait: Callable[..., T], *arguments: object) -> T:

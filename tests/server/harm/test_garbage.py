@@ -150,3 +150,24 @@ probe.logs(), logging.getLogger("app").error("kept"), time.sleep(3)
         repl(app, "import logging; logging.getLogger('app').addHandler(logging.NullHandler())")
         assert repl.value(app, code) == [True, ["kept"]]
         detach.communicate()
+
+
+@pytest.mark.parametrize("version", toolchain.VERSIONS)
+@pytest.mark.parametrize(
+    "keep", ["threading.current_thread()", "local.kept = Tidies()", "variable.set(Tidies())"]
+)
+def test_what_a_thread_of_ours_frees_as_it_ends_does_not_collect(script, repl, version, keep):
+    """Python frees a thread's locals and context after its last line, and that can run code."""
+    source = """
+import contextvars, threading, time
+local, variable = threading.local(), contextvars.ContextVar("variable")
+class Tidies:
+    def __del__(self):
+        time.sleep(0.1)  # by when the listener has gone back to sleep
+        [[] for _ in range(1000)]
+"""
+    app = script(f"{source}{BOUND}input(); gc.collect(); print(finalized_on)", version, quiet=False)
+    assert repl(app, f"{keep}\n{CHURN}").code == 0
+    wait_for(lambda: threads(app.pid) == 2)
+    app.type("\n")
+    assert (app.process.wait(20), app.log) == (0, "ready\n[True]\n")
