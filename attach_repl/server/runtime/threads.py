@@ -63,40 +63,38 @@ def held_lock() -> _thread.LockType:
     return lock
 
 
-class _Hold:
-    """A thread's hold on the collector, which ends when this object is freed.
+class _EndOfHold:
+    """Ends a thread's hold on the collector when this object is freed.
 
     After a thread's last line Python frees its thread-local values, and their finalizers allocate.
-    The thread's own context is freed after those, so this object lives there, alone.
+    It frees the thread's hooks for async generators after those, so this object poses as one. In a
+    context variable it could outlive the thread, since a finalizer may copy the context.
     """
 
-    def __init__(self) -> None:
-        self._ident = _thread.get_ident()
-        collector.hold(self._ident)
+    def __init__(self, ident: int) -> None:
+        self._ident = ident
+
+    def __call__(self, generator: object) -> None:
+        """A hook must be callable."""
 
     def __del__(self) -> None:
         collector.release(self._ident)
 
 
-_hold: _contextvars.ContextVar[_Hold] = _contextvars.ContextVar("hold")
-
-
 def _run(job: Callable[[], object], starting: object) -> None:
-    _hold.set(_Hold())
+    me = _thread.get_ident()
+    collector.hold(me)
     collector.release(starting)
-    _contextvars.Context().run(_work, job, starting)
-
-
-def _work(job: Callable[[], object], starting: object) -> None:
     try:
-        job()
+        _contextvars.Context().run(job)  # the thread's own context is freed after the hold ends
         for tidy in at_thread_end:
             tidy()
     except BaseException as error:
         faults.record("a thread of ours", error)
     finally:
-        known_to_threading().pop(_thread.get_ident(), None)
+        known_to_threading().pop(me, None)
         alive.discard(starting)
+        sys.set_asyncgen_hooks(finalizer=_EndOfHold(me))
 
 
 def sleep(wait: Callable[..., T], *arguments: object) -> T:

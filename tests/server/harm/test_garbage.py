@@ -171,3 +171,19 @@ class Tidies:
     wait_for(lambda: threads(app.pid) == 2)
     app.type("\n")
     assert (app.process.wait(20), app.log) == (0, "ready\n[True]\n")
+
+
+def test_a_context_that_is_copied_as_a_thread_of_ours_ends_keeps_no_hold(script, repl):
+    """As asyncio copies it when a finalizer schedules a task."""
+    source = """
+import contextvars, threading
+local, copies = threading.local(), []
+class Schedules:
+    def __del__(self):
+        copies.append(contextvars.copy_context())
+"""
+    ending = "while not copies or gc.get_threshold() != thresholds: time.sleep(0.01)"
+    app = script(f"{source}{BOUND}input()\n{ending}", quiet=False)
+    assert repl(app, "local.kept = Schedules()").code == 0
+    app.type("\n")
+    assert (app.process.wait(20), app.log) == (0, "ready\n")
