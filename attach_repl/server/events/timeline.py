@@ -188,14 +188,21 @@ class Timeline:
         self.dropped[kind] = self.dropped.get(kind, 0) + count
 
     def count_query(self, query: Query, is_kept: bool) -> None:
-        """Once it has ended. One that is not kept still counts, with those like it."""
+        """Once it has ended. The views around hear of it now, and not at this timeline's finish:
+        another thread may be doing that, and they would then get it twice or too late."""
+        timeline: Timeline | None = self
+        while timeline is not None:
+            if on_query := timeline.on_query:
+                on_query(query)
+            timeline = timeline.outer
+        if not is_kept:
+            self._add_to_surplus(query)
+
+    def _add_to_surplus(self, query: Query) -> None:
+        """A query that is not kept still counts, with those like it."""
         if self.finished:
             if self.outer is not None:  # which took it over while it ran
-                self.outer.count_query(query, is_kept)
-            return
-        if self.on_query:
-            self.on_query(query)
-        if is_kept:
+                self.outer._add_to_surplus(query)
             return
         is_full = len(self.surplus) >= LIMITS["sql"] // 10
         key = shape(query.text), query.site.blame
@@ -227,11 +234,10 @@ class Timeline:
             self.samples = (earlier + inner.samples)[: LIMITS["line"]]
         self.notes += [note for note in inner.notes if note not in self.notes]
         for event in inner.events:
-            is_kept = self.add(event)
-            if type(event) is Query and event.ended is not None:
-                self.count_query(event, is_kept)
+            if not self.add(event) and type(event) is Query and event.ended is not None:
+                self._add_to_surplus(event)
         for total in inner.surplus.values():
-            self.count_query(total, False)
+            self._add_to_surplus(total)
         for kind, count in inner.dropped.items():
             self.drop(kind, count)
 

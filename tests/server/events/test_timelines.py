@@ -295,6 +295,18 @@ with probe.sql() as q: job()
     assert repl.value(jobs(), code) == [[[1]], [[1], [2]]]
 
 
+def test_a_block_gets_each_query_without_waiting_for_a_trace_inside_it(jobs, repl):
+    """That trace may expire on another thread, in a race with the query and the block's end."""
+    code = """
+def job():
+    ask(1)
+    return len(q)
+inner = probe.trace(job)
+with probe.sql() as q: so_far = job()
+[so_far, len(q), len(inner[0].queries)]"""
+    assert repl.value(jobs(), code) == [1, 1, 1]
+
+
 def test_two_watches_of_one_class_end_apart(jobs, repl):
     code = """
 first, second = probe.watch(Order, attr="number"), probe.watch(Order, attr="state")
