@@ -135,6 +135,8 @@ def test_django_under_yama_on_arm64():
     done = need(guest.run, UNDER_YAMA, {"project": APPS / "django"}, ["Django"])
     assert done.status == 0, done.output
     assert re.search("before: .*Yama.* Either run `attach-repl enable", done.output), done.output
-    answers = re.findall(r"scope (\d(?:, saved)?): => (\d+)", done.output)
+    # Under emulation, Django can take so long to start that a call rightly says so.
+    note = r"(?:attach-repl: .* may still be starting.*\n)?"
+    answers = re.findall(rf"scope (\d(?:, saved)?): {note}=> (\d+)", done.output)
     expected = [("1", "0"), ("1, saved", "10"), ("3", "10"), ("3, saved", "30")]
     assert answers == expected and "Traceback" not in done.output, done.output
